@@ -1,0 +1,224 @@
+package rpc
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"connectrpc.com/connect/v2"
+	"connectrpc.com/connect/v2/connecthttp"
+	"connectrpc.com/connect/v2/connectinprocess"
+)
+
+const (
+	dialTimeout = 2 * time.Second
+	idleTimeout = 90 * time.Second
+	// A black-holed connection is dropped after the sum of these two.
+	clientPingAfter   = 2 * time.Second
+	clientPingTimeout = 3 * time.Second
+)
+
+// PoolConfig configures a Pool. The zero value dials plain TCP.
+type PoolConfig struct {
+	// Network defaults to TCP.
+	Network Network
+	// TLS, when set, secures every connection.
+	TLS *tls.Config
+	// Token, when set, is sent as a bearer token with every call.
+	Token string
+	// Self is this process's node id and Server its handlers. Calls to Self go
+	// straight to Server. Both are empty in a client that is not a node.
+	Self   string
+	Server *connect.Server
+	// Cluster returns the cluster id to name in calls, or "" while it is unknown.
+	Cluster func() string
+	// Interceptors wrap every call, the first one outermost.
+	Interceptors []connect.ClientInterceptor
+}
+
+// Pool hands out Connect clients that share one HTTP/2 connection per class
+// and address. It is safe for concurrent use.
+type Pool struct {
+	cfg        PoolConfig
+	scheme     string
+	local      *connect.Client
+	transports [classes]*http.Transport
+
+	closed context.Context // done once Close is called
+	close  context.CancelFunc
+
+	mu      sync.RWMutex
+	clients map[route]*connect.Client
+}
+
+type route struct {
+	class  Class
+	target Target
+}
+
+// NewPool returns a pool that connects on first use.
+func NewPool(cfg PoolConfig) *Pool {
+	if cfg.Network == nil {
+		cfg.Network = TCP{}
+	}
+	if cfg.Cluster == nil {
+		cfg.Cluster = func() string { return "" }
+	}
+	p := &Pool{cfg: cfg, scheme: "http", clients: map[route]*connect.Client{}}
+	p.closed, p.close = context.WithCancel(context.Background())
+	if cfg.Server != nil {
+		p.local = connect.NewClient(connectinprocess.New(cfg.Server), cfg.Interceptors...)
+	}
+	var protocols http.Protocols
+	if cfg.TLS != nil {
+		p.scheme = "https"
+		protocols.SetHTTP2(true)
+	} else {
+		protocols.SetUnencryptedHTTP2(true)
+	}
+	for class := range p.transports {
+		p.transports[class] = &http.Transport{
+			DialContext:        p.dial,
+			DialTLSContext:     p.dial,
+			Protocols:          &protocols,
+			HTTP2:              http2Config(cfg.Network, clientPingAfter, clientPingTimeout),
+			IdleConnTimeout:    idleTimeout,
+			DisableCompression: true,
+		}
+	}
+	return p
+}
+
+// Client returns the client for calls of one class to target.
+func (p *Pool) Client(class Class, target Target) *connect.Client {
+	if p.local != nil && target.Node != "" && target.Node == p.cfg.Self {
+		return p.local
+	}
+	key := route{class, target}
+	p.mu.RLock()
+	client, ok := p.clients[key]
+	p.mu.RUnlock()
+	if ok {
+		return client
+	}
+	transport := connecthttp.NewTransport(caller{p, key}, p.scheme+"://"+target.Addr,
+		connecthttp.WithCompressors(),
+		connecthttp.WithReadMaxBytes(MaxMessageBytes),
+		connecthttp.WithSendMaxBytes(MaxMessageBytes))
+	client = connect.NewClient(transport, p.cfg.Interceptors...)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.clients[key] = client
+	return client
+}
+
+// Local returns the client of this process's own handlers, or nil when the
+// pool has no Server.
+func (p *Pool) Local() *connect.Client { return p.local }
+
+// RoundTrip sends an HTTP request, which the caller gives up, to target as the
+// pool's clients would. It is how a process forwards a call without decoding it.
+func (p *Pool) RoundTrip(class Class, target Target, req *http.Request) (*http.Response, error) {
+	req.URL.Scheme, req.URL.Host, req.Host = p.scheme, target.Addr, target.Addr
+	target.stamp(req.Header, p.cfg.Cluster())
+	if p.cfg.Token != "" {
+		req.Header.Set("Authorization", "Bearer "+p.cfg.Token)
+	}
+	return p.transports[class].RoundTrip(req)
+}
+
+// Close drops every connection. Calls over the network fail from then on.
+func (p *Pool) Close() {
+	p.close()
+	for _, transport := range p.transports {
+		transport.CloseIdleConnections()
+	}
+}
+
+func (p *Pool) dial(ctx context.Context, _, addr string) (net.Conn, error) {
+	if p.closed.Err() != nil {
+		return nil, &DialError{addr, errors.New("the client is closed")}
+	}
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	defer context.AfterFunc(p.closed, cancel)()
+
+	conn, err := p.connect(ctx, addr)
+	if errors.Is(err, context.DeadlineExceeded) {
+		// The caller's own deadline has not passed, and must not seem to have.
+		err = fmt.Errorf("no answer within %s", dialTimeout)
+	}
+	if err != nil {
+		return nil, &DialError{addr, err}
+	}
+	return conn, nil
+}
+
+func (p *Pool) connect(ctx context.Context, addr string) (net.Conn, error) {
+	raw, err := p.cfg.Network.Dial(ctx, addr)
+	if err != nil {
+		return nil, err
+	}
+	conn := &closeHook{Conn: raw, closed: context.AfterFunc(p.closed, func() { raw.Close() })}
+	if p.cfg.TLS == nil {
+		return conn, nil
+	}
+	config := p.cfg.TLS.Clone()
+	config.NextProtos = []string{"h2"}
+	if config.ServerName == "" {
+		config.ServerName, _, _ = net.SplitHostPort(addr) // it has just been dialled
+	}
+	secured := tls.Client(conn, config)
+	if err := secured.HandshakeContext(ctx); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return secured, nil
+}
+
+// closeHook is a connection that says when it is closed.
+type closeHook struct {
+	net.Conn
+	closed func() bool
+}
+
+func (c *closeHook) Close() error {
+	c.closed()
+	return c.Conn.Close()
+}
+
+// caller is the HTTP client of one route.
+type caller struct {
+	pool *Pool
+	route
+}
+
+func (c caller) Do(req *http.Request) (*http.Response, error) {
+	if req.ContentLength >= 0 {
+		return c.pool.RoundTrip(c.class, c.target, req)
+	}
+	// While net/http waits for the next message of a request stream it does
+	// not watch the context, so a cancelled Receive would block. Closing the
+	// body wakes it.
+	body := req.Body
+	stop := context.AfterFunc(req.Context(), func() { body.Close() })
+	req.Body = streamBody{body, stop}
+	return c.pool.RoundTrip(c.class, c.target, req)
+}
+
+// streamBody stops watching its call's context once net/http is done with it.
+type streamBody struct {
+	io.ReadCloser
+	stop func() bool
+}
+
+func (b streamBody) Close() error {
+	b.stop()
+	return b.ReadCloser.Close()
+}

@@ -1,0 +1,144 @@
+package rpc
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"math"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"connectrpc.com/connect/v2"
+	"connectrpc.com/connect/v2/connecthttp"
+	"connectrpc.com/connect/v2/connectproto"
+)
+
+const (
+	// MaxHeaderBytes bounds the headers of one request.
+	MaxHeaderBytes = 64 << 10
+
+	headerTimeout = 10 * time.Second
+	// Servers are more patient than clients: they have no call to fail over,
+	// and their clients may be on slow links.
+	serverPingAfter   = 5 * time.Second
+	serverPingTimeout = 10 * time.Second
+)
+
+// Mux routes HTTP requests to the procedures registered on server so far, over
+// the Connect, gRPC and gRPC-Web protocols.
+func Mux(server *connect.Server) *http.ServeMux {
+	// A misspelt field must be an error, not a record stored without its value.
+	strictJSON := connectproto.NewJSONCodec()
+	strictJSON.UnmarshalOptions.DiscardUnknown = false
+
+	mux := http.NewServeMux()
+	connecthttp.Mount(mux, server,
+		connecthttp.WithCodecs(connectproto.NewBinaryCodec(), strictJSON),
+		connecthttp.WithReadMaxBytes(MaxMessageBytes),
+		// Accept gzip but never answer with it: many gRPC libraries offer it unasked.
+		connecthttp.WithCompressMinBytes(math.MaxInt))
+	return mux
+}
+
+// ServerConfig configures a Server.
+type ServerConfig struct {
+	// Network defaults to TCP.
+	Network Network
+	// Addr is the host and port to listen on. Port 0 picks a free one.
+	Addr string
+	// TLS, when set, secures every connection.
+	TLS *tls.Config
+	// Logger receives failed handshakes and handler panics. It may be nil.
+	Logger *slog.Logger
+}
+
+// Server serves HTTP/1.1 and HTTP/2 on one port.
+type Server struct {
+	listener net.Listener
+	http     *http.Server
+
+	mu       sync.RWMutex
+	closed   bool
+	handlers sync.WaitGroup // added to only while closed is false
+}
+
+// Listen takes the port. Connections wait until Serve is called.
+func Listen(cfg ServerConfig) (*Server, error) {
+	if cfg.Network == nil {
+		cfg.Network = TCP{}
+	}
+	if cfg.Logger == nil {
+		cfg.Logger = slog.New(slog.DiscardHandler)
+	}
+	listener, err := cfg.Network.Listen(cfg.Addr)
+	if err != nil {
+		return nil, err
+	}
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
+	protocols.SetHTTP2(cfg.TLS != nil)
+	protocols.SetUnencryptedHTTP2(cfg.TLS == nil)
+	return &Server{listener: listener, http: &http.Server{
+		TLSConfig:         cfg.TLS.Clone(),
+		Protocols:         &protocols,
+		HTTP2:             http2Config(cfg.Network, serverPingAfter, serverPingTimeout),
+		ReadHeaderTimeout: headerTimeout,
+		IdleTimeout:       2 * idleTimeout,
+		MaxHeaderBytes:    MaxHeaderBytes,
+		ErrorLog:          slog.NewLogLogger(cfg.Logger.Handler(), slog.LevelWarn),
+	}}, nil
+}
+
+// Addr returns the address that the server listens on.
+func (s *Server) Addr() string { return s.listener.Addr().String() }
+
+// Serve answers requests with handler. It returns nil after Shutdown or Close.
+func (s *Server) Serve(handler http.Handler) error {
+	s.http.Handler = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if !s.enter() {
+			panic(http.ErrAbortHandler)
+		}
+		defer s.handlers.Done()
+		handler.ServeHTTP(w, req)
+	})
+	var err error
+	if s.http.TLSConfig != nil {
+		err = s.http.ServeTLS(s.listener, "", "")
+	} else {
+		err = s.http.Serve(s.listener)
+	}
+	if errors.Is(err, http.ErrServerClosed) {
+		return nil
+	}
+	return err
+}
+
+func (s *Server) enter() bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if !s.closed {
+		s.handlers.Add(1)
+	}
+	return !s.closed
+}
+
+// Shutdown stops accepting calls, lets those under way finish until ctx ends,
+// and then closes the server.
+func (s *Server) Shutdown(ctx context.Context) {
+	_ = s.http.Shutdown(ctx) // whatever outlasts ctx is cut off next
+	s.Close()
+}
+
+// Close drops the port and every connection, which cancels the handlers, and
+// waits for them to return.
+func (s *Server) Close() {
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	s.http.Close()
+	s.listener.Close() // in case Serve was never called
+	s.handlers.Wait()
+}
