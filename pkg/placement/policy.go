@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -40,6 +41,19 @@ func (p Policy) Validate() error {
 		return errors.New("require holds an empty attribute name: write it as key=value")
 	}
 	return nil
+}
+
+// Over returns p with what it leaves at zero taken from base.
+func (p Policy) Over(base Policy) Policy {
+	p.Replicas = cmp.Or(p.Replicas, base.Replicas)
+	p.SpreadBy = cmp.Or(p.SpreadBy, base.SpreadBy)
+	if len(p.Require) == 0 {
+		p.Require = base.Require
+	}
+	if p.MinDomains == 0 {
+		p.MinDomains, p.Hard = min(base.MinDomains, p.Replicas), p.Hard || base.Hard
+	}
+	return p
 }
 
 // Admits reports whether n has every required attribute.

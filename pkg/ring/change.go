@@ -40,8 +40,9 @@ func (t Topology) Advance(vnodes []Vnode) (Topology, error) {
 
 func (t Topology) withVnodes(vnodes []Vnode) (Topology, error) {
 	for i, v := range vnodes {
-		if (i == 0 && v.Arc.Lo != 0) || (i > 0 && v.Arc.Lo != vnodes[i-1].Arc.Hi+1) {
-			return Topology{}, fmt.Errorf("the arc of vnode %d does not begin where the previous one ends", v.ID)
+		// The sum wraps to 0 after the last arc.
+		if v.Arc.Hi+1 != vnodes[(i+1)%len(vnodes)].Arc.Lo {
+			return Topology{}, fmt.Errorf("the arc of vnode %d does not end where the next one begins", v.ID)
 		}
 		t.nextID = max(t.nextID, v.ID+1)
 	}
@@ -49,8 +50,8 @@ func (t Topology) withVnodes(vnodes []Vnode) (Topology, error) {
 	return FromProto(t.message())
 }
 
-// BeginSplit returns the next version, with the intent that a new vnode take the hashes up to
-// token from the arc that holds it. Routing is unchanged.
+// BeginSplit returns the next version, with the intent that a new vnode take the hashes from
+// token up, of the arc that holds it. Routing is unchanged.
 func (t Topology) BeginSplit(id uint32, token uint64, nodes []string) (Topology, error) {
 	if pending, ok := t.Pending(); ok {
 		return Topology{}, fmt.Errorf("the split of vnode %d is still pending", pending.Source)
@@ -58,7 +59,7 @@ func (t Topology) BeginSplit(id uint32, token uint64, nodes []string) (Topology,
 	if id < t.nextID {
 		return Topology{}, fmt.Errorf("vnode id %d has been used", id)
 	}
-	t.pending = Split{Target: Vnode{ID: id, Arc: keyspace.Span{Hi: token}, Nodes: nodes}}
+	t.pending = Split{Target: Vnode{ID: id, Arc: keyspace.Span{Lo: token}, Nodes: nodes}}
 	t.nextID = id + 1
 	return t.next()
 }
@@ -70,8 +71,8 @@ func (t Topology) CompleteSplit() (Topology, error) {
 		return Topology{}, errors.New("no split is pending")
 	}
 	i := t.index(split.Source)
-	vnodes := slices.Insert(slices.Clone(t.vnodes), i, split.Target)
-	vnodes[i+1].Arc.Lo = split.Target.Arc.Hi + 1
+	vnodes := slices.Insert(slices.Clone(t.vnodes), i+1, split.Target)
+	vnodes[i].Arc.Hi = split.Target.Arc.Lo - 1
 	return t.Advance(vnodes)
 }
 

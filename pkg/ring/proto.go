@@ -49,11 +49,10 @@ func (t *Topology) readVnodes(vnodes []*topologyv1.Vnode) error {
 	if len(vnodes) == 0 || len(vnodes) > MaxVnodes {
 		return fmt.Errorf("it has %d vnodes, and must have from 1 to %d", len(vnodes), MaxVnodes)
 	}
-	if vnodes[len(vnodes)-1].GetToken() != math.MaxUint64 {
-		return errors.New("its last token is not the highest hash")
+	if vnodes[0].GetToken() != 0 {
+		return errors.New("its first token is not 0")
 	}
 	seen := make(map[uint32]bool, len(vnodes))
-	var lo uint64
 	for i, v := range vnodes {
 		if i > 0 && v.GetToken() <= vnodes[i-1].GetToken() {
 			return fmt.Errorf("the token of vnode %d is out of order", v.GetId())
@@ -62,8 +61,10 @@ func (t *Topology) readVnodes(vnodes []*topologyv1.Vnode) error {
 			return fmt.Errorf("vnode id %d is repeated or was never allocated", v.GetId())
 		}
 		seen[v.GetId()] = true
-		t.vnodes = append(t.vnodes, vnodeFromProto(v, lo))
-		lo = v.GetToken() + 1
+		if i > 0 {
+			t.vnodes[i-1].Arc.Hi = v.GetToken() - 1
+		}
+		t.vnodes = append(t.vnodes, vnodeFromProto(v, math.MaxUint64))
 	}
 	return nil
 }
@@ -77,12 +78,12 @@ func (t *Topology) readSplit(split *topologyv1.Split) error {
 	switch {
 	case target.GetId() == 0 || target.GetId() >= t.nextID || t.index(target.GetId()) >= 0:
 		return fmt.Errorf("the split's vnode id %d is in use or was never allocated", target.GetId())
-	case target.GetToken() == source.Arc.Hi:
+	case target.GetToken() == source.Arc.Lo:
 		return fmt.Errorf("the split would leave vnode %d no arc", source.ID)
 	case len(t.vnodes) == MaxVnodes:
 		return fmt.Errorf("the split would make more than %d vnodes", MaxVnodes)
 	}
-	t.pending = Split{Source: source.ID, Target: vnodeFromProto(target, source.Arc.Lo)}
+	t.pending = Split{Source: source.ID, Target: vnodeFromProto(target, source.Arc.Hi)}
 	return nil
 }
 
@@ -97,8 +98,8 @@ func (t *Topology) readNodes(nodes []*topologyv1.Node) error {
 	return nil
 }
 
-func vnodeFromProto(v *topologyv1.Vnode, lo uint64) Vnode {
-	return Vnode{ID: v.GetId(), Arc: keyspace.Span{Lo: lo, Hi: v.GetToken()}, Nodes: slices.Clone(v.GetNodes())}
+func vnodeFromProto(v *topologyv1.Vnode, hi uint64) Vnode {
+	return Vnode{ID: v.GetId(), Arc: keyspace.Span{Lo: v.GetToken(), Hi: hi}, Nodes: slices.Clone(v.GetNodes())}
 }
 
 // Unmarshal is FromProto for the bytes that Marshal gave. No bytes give the zero Topology.
@@ -160,7 +161,7 @@ func (t Topology) message() *topologyv1.Topology {
 
 // Proto converts the vnode.
 func (v Vnode) Proto() *topologyv1.Vnode {
-	return &topologyv1.Vnode{Id: v.ID, Token: v.Arc.Hi, Nodes: v.Nodes}
+	return &topologyv1.Vnode{Id: v.ID, Token: v.Arc.Lo, Nodes: v.Nodes}
 }
 
 // Proto converts the epoch.

@@ -44,7 +44,7 @@ type Vnode struct {
 	Nodes []string
 }
 
-// Split is the intent to give Target, a new vnode, the lower part of the arc of vnode Source.
+// Split is the intent to give Target, a new vnode, the upper part of the arc of vnode Source.
 type Split struct {
 	Source uint32
 	Target Vnode

@@ -87,7 +87,7 @@ type Topology struct {
 	Epoch *Epoch `protobuf:"bytes,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// The etcd whose lease holder may write the next version.
 	EtcdId string `protobuf:"bytes,4,opt,name=etcd_id,json=etcdId,proto3" json:"etcd_id,omitempty"`
-	// In token order. The last token is the highest hash.
+	// In token order. The first token is 0.
 	Vnodes []*Vnode `protobuf:"bytes,5,rep,name=vnodes,proto3" json:"vnodes,omitempty"`
 	// The split in flight, if any. Routing ignores it.
 	Pending *Split `protobuf:"bytes,6,opt,name=pending,proto3" json:"pending,omitempty"`
@@ -260,7 +260,7 @@ func (x *Epoch) GetHolder() string {
 type Vnode struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint32                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	// The last hash of its arc, which begins after the previous vnode's token.
+	// The first hash of its arc, which ends before the next vnode's token.
 	Token uint64 `protobuf:"fixed64,2,opt,name=token,proto3" json:"token,omitempty"`
 	// The ids of the nodes that hold its replicas.
 	Nodes         []string `protobuf:"bytes,3,rep,name=nodes,proto3" json:"nodes,omitempty"`
@@ -319,7 +319,7 @@ func (x *Vnode) GetNodes() []string {
 	return nil
 }
 
-// Split is the intent to give the lower part of an arc to a new vnode.
+// Split is the intent to give the upper part of an arc to a new vnode.
 type Split struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The new vnode. The arc that holds its token is the one being split.
