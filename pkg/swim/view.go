@@ -16,8 +16,9 @@ type Options[P comparable] struct {
 	Incarnation uint64
 	Attributes  Attributes
 	Profile     P
-	// Peers are held alive at incarnation 0 until they are heard of.
-	Peers map[string]P
+	// Peers are held alive at incarnation 0, with the given attributes and profile, until they are
+	// heard of.
+	Peers []Update[P]
 }
 
 // View is one member's knowledge of all members, itself included.
@@ -30,8 +31,8 @@ type View[P comparable] struct {
 // New returns the view of the member self, which is alive.
 func New[P comparable](self string, opts Options[P]) *View[P] {
 	v := &View[P]{self: self, members: make(map[string]Update[P], len(opts.Peers)+1)}
-	for id, profile := range opts.Peers {
-		v.put(Update[P]{ID: id, Status: Alive, Profile: profile})
+	for _, peer := range opts.Peers {
+		v.put(Update[P]{ID: peer.ID, Status: Alive, Attributes: peer.Attributes, Profile: peer.Profile})
 	}
 	v.put(Update[P]{
 		ID:          self,

@@ -112,7 +112,7 @@ func TestHigherIncarnationThenGreaterStatusWins(t *testing.T) {
 }
 
 func TestNewViewHoldsPeersAsPlaceholders(t *testing.T) {
-	v := swim.New("m", options{Incarnation: 7, Peers: map[string]string{"z": "z:1", "a": "a:1", "m": "old"}})
+	v := swim.New("m", options{Incarnation: 7, Peers: []update{{ID: "z"}, {ID: "a", Incarnation: 3, Profile: "a:1"}, {ID: "m"}}})
 	require.Equal(t, []string{"a", "m", "z"}, v.AliveMembers())
 	require.Equal(t, update{ID: "m", Status: swim.Alive, Incarnation: 7}, v.Self())
 	require.Equal(t, update{ID: "a", Status: swim.Alive, Profile: "a:1"}, v.Member("a"))
