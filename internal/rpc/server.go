@@ -102,7 +102,7 @@ func (s *Server) Serve(handler http.Handler) error {
 			panic(http.ErrAbortHandler)
 		}
 		defer s.handlers.Done()
-		handler.ServeHTTP(w, req)
+		handler.ServeHTTP(w, withResponse(w, req))
 	})
 	var err error
 	if s.http.TLSConfig != nil {
