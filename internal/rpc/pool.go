@@ -125,6 +125,12 @@ func (p *Pool) Local() *connect.Client { return p.local }
 // RoundTrip sends an HTTP request, which the caller gives up, to target as the
 // pool's clients would. It is how a process forwards a call without decoding it.
 func (p *Pool) RoundTrip(class Class, target Target, req *http.Request) (*http.Response, error) {
+	if p.closed.Err() != nil {
+		if req.Body != nil {
+			req.Body.Close()
+		}
+		return nil, &DialError{target.Addr, errors.New("the client is closed")}
+	}
 	req.URL.Scheme, req.URL.Host, req.Host = p.scheme, target.Addr, target.Addr
 	target.stamp(req.Header, p.cfg.Cluster())
 	if p.cfg.Token != "" {
@@ -142,9 +148,6 @@ func (p *Pool) Close() {
 }
 
 func (p *Pool) dial(ctx context.Context, _, addr string) (net.Conn, error) {
-	if p.closed.Err() != nil {
-		return nil, &DialError{addr, errors.New("the client is closed")}
-	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	defer context.AfterFunc(p.closed, cancel)()
@@ -165,7 +168,8 @@ func (p *Pool) connect(ctx context.Context, addr string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn := &closeHook{Conn: raw, closed: context.AfterFunc(p.closed, func() { raw.Close() })}
+	stop := context.AfterFunc(p.closed, func() { raw.Close() })
+	conn := &closeHook{Conn: raw, closed: func() { stop() }}
 	if p.cfg.TLS == nil {
 		return conn, nil
 	}
@@ -180,17 +184,6 @@ func (p *Pool) connect(ctx context.Context, addr string) (net.Conn, error) {
 		return nil, err
 	}
 	return secured, nil
-}
-
-// closeHook is a connection that says when it is closed.
-type closeHook struct {
-	net.Conn
-	closed func() bool
-}
-
-func (c *closeHook) Close() error {
-	c.closed()
-	return c.Conn.Close()
 }
 
 // caller is the HTTP client of one route.

@@ -51,6 +51,9 @@ type ServerConfig struct {
 	Addr string
 	// TLS, when set, secures every connection.
 	TLS *tls.Config
+	// MaxConnections, if not 0, is the number of connections beyond which new
+	// ones are surplus. See IsSurplus.
+	MaxConnections int
 	// Logger receives failed handshakes and handler panics. It may be nil.
 	Logger *slog.Logger
 }
@@ -81,7 +84,9 @@ func Listen(cfg ServerConfig) (*Server, error) {
 	protocols.SetHTTP1(true)
 	protocols.SetHTTP2(cfg.TLS != nil)
 	protocols.SetUnencryptedHTTP2(cfg.TLS == nil)
-	return &Server{listener: listener, http: &http.Server{
+	counted := &countingListener{Listener: listener, limit: int64(cfg.MaxConnections)}
+	return &Server{listener: counted, http: &http.Server{
+		ConnContext:       counted.mark,
 		TLSConfig:         cfg.TLS.Clone(),
 		Protocols:         &protocols,
 		HTTP2:             http2Config(cfg.Network, serverPingAfter, serverPingTimeout),

@@ -37,7 +37,16 @@ const (
 	HeaderCluster = "Braid-Cluster"
 	HeaderNode    = "Braid-Node"
 	HeaderVia     = "Braid-Via"
+	// HeaderForwarded marks a call that a node has passed on, and holds the
+	// address that it came from. Such a call is never passed on again.
+	HeaderForwarded = "Braid-Forwarded"
 )
+
+// FromNode reports whether a call's headers say that a node made it for its own
+// purposes. It is a claim, not proof.
+func FromNode(header interface{ Get(string) string }) bool {
+	return header.Get(HeaderCluster) != "" && header.Get(HeaderForwarded) == ""
+}
 
 // stamp names the target in a request's headers.
 func (t Target) stamp(header http.Header, cluster string) {
