@@ -28,13 +28,19 @@ func (s *Service) sign(gossip *membershipv1.Gossip) *membershipv1.Gossip {
 	return gossip
 }
 
-// admit refuses gossip from another cluster, or from another member than the one that was called:
-// whoever took over a member's address must not keep it alive.
-func (s *Service) admit(gossip *membershipv1.Gossip, called string) error {
+// receive takes in gossip. It refuses that of another cluster, or of another member than the one
+// that was called: whoever took over a member's address must not keep it alive.
+func (s *Service) receive(gossip *membershipv1.Gossip, called string) error {
 	if from := gossip.GetFrom().GetId(); called != "" && from != called {
 		return fmt.Errorf("node %s answered in place of %s", from, called)
 	}
-	return s.rings.current().admit(gossip.GetCluster())
+	held := s.rings.current()
+	// A new node and a formed cluster ignore each other's members until the ring has passed between
+	// them, so that a node which is pointed at two clusters shows up in one.
+	if gossip.GetCluster() == held.cluster {
+		s.roster.hear(gossip, s.expired)
+	}
+	return held.admit(gossip.GetCluster())
 }
 
 // expired reports whether a member has been dead long enough to forget. One that stores data is
@@ -52,21 +58,19 @@ func (s *Service) ping(ctx context.Context, target rpc.Target) (*membershipv1.Go
 	if err != nil {
 		return nil, err
 	}
-	if err := s.admit(res.GetGossip(), target.Node); err != nil {
+	if err := s.receive(res.GetGossip(), target.Node); err != nil {
 		return nil, err
 	}
-	s.roster.hear(res.GetGossip(), s.expired)
 	return res.GetGossip(), nil
 }
 
 func (h gossipHandler) Ping(_ context.Context, req *membershipv1.PingRequest) (*membershipv1.PingResponse, error) {
-	if err := h.admit(req.GetGossip(), ""); err != nil {
-		return nil, err
-	}
 	// Choosing the rumours first keeps the caller's own from being echoed. Signing last lets the
 	// answer carry a refutation.
 	reply := h.roster.tellNews(req.GetGossip().GetFrom().GetId())
-	h.roster.hear(req.GetGossip(), h.expired)
+	if err := h.receive(req.GetGossip(), ""); err != nil {
+		return nil, err
+	}
 	return &membershipv1.PingResponse{Gossip: h.sign(reply)}, nil
 }
 

@@ -2,6 +2,7 @@ package membership
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"time"
 
@@ -9,41 +10,42 @@ import (
 	membershipv1 "github.com/braid/braid/pkg/gen/braid/membership/v1"
 )
 
-// sync trades whole views with a member, or with whoever listens at an address, and returns its id.
+// sync trades whole views and rings with a member, or with whoever listens at an address, and
+// returns its id.
 func (s *Service) sync(ctx context.Context, target rpc.Target) (string, error) {
-	call, cancel := context.WithTimeout(ctx, exchangeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
 	defer cancel()
-	res, err := s.peer(target).Sync(call, &membershipv1.SyncRequest{Gossip: s.sign(s.roster.tellAll())})
-	if err != nil {
-		return "", err
-	}
-	reply := res.GetGossip()
-	// A new node takes the ring before the members, so that it cannot bridge two clusters.
-	if s.rings.current().cluster == "" {
-		if err := s.rings.merge(call, res.GetRing()); err != nil {
+	// The first try only carries the ring across when one side is new to the cluster.
+	for range 2 {
+		sent := s.sign(s.roster.tellAll())
+		res, err := s.peer(target).Sync(ctx, &membershipv1.SyncRequest{Gossip: sent})
+		if err != nil {
 			return "", err
 		}
+		reply := res.GetGossip()
+		if err := s.receive(reply, target.Node); err != nil {
+			return "", err
+		}
+		from := reply.GetFrom().GetId()
+		if s.rings.current().differs(reply.GetRing()) {
+			s.reconcileRing(ctx, rpc.Target{Node: from, Addr: target.Addr}, reply.GetRing())
+		}
+		if sent.GetCluster() == reply.GetCluster() {
+			return from, nil
+		}
 	}
-	if err := s.admit(reply, target.Node); err != nil {
-		return "", err
-	}
-	s.roster.hear(reply, s.expired)
-	if s.rings.current().differs(reply.GetRing()) {
-		s.reconcileRing(ctx, targetOf(toUpdate(reply.GetFrom())), reply.GetRing())
-	}
-	return reply.GetFrom().GetId(), nil
+	return "", errors.New("one of the two members has not been able to take the other's ring")
 }
 
 func (h gossipHandler) Sync(_ context.Context, req *membershipv1.SyncRequest) (*membershipv1.SyncResponse, error) {
-	if err := h.admit(req.GetGossip(), ""); err != nil {
+	if err := h.receive(req.GetGossip(), ""); err != nil {
 		return nil, err
 	}
-	h.roster.hear(req.GetGossip(), h.expired)
-	res := &membershipv1.SyncResponse{Gossip: h.sign(h.roster.tellAll())}
-	if req.GetGossip().GetCluster() == "" {
-		res.Ring = h.rings.current().message
+	reply := &membershipv1.Gossip{}
+	if req.GetGossip().GetCluster() == h.rings.current().cluster {
+		reply = h.roster.tellAll()
 	}
-	return res, nil
+	return &membershipv1.SyncResponse{Gossip: h.sign(reply)}, nil
 }
 
 func (s *Service) startSync(ctx context.Context, target rpc.Target) {

@@ -7,7 +7,6 @@
 package membershipv1
 
 import (
-	v1 "github.com/braid/braid/pkg/gen/braid/topology/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
@@ -463,12 +462,11 @@ func (x *SyncRequest) GetGossip() *Gossip {
 	return nil
 }
 
-// SyncResponse has a rumour for every member that the callee knows.
+// SyncResponse has a rumour for every member that the callee knows, or none when only one of the
+// two has a cluster id: they merge rings first.
 type SyncResponse struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Gossip *Gossip                `protobuf:"bytes,1,opt,name=gossip,proto3" json:"gossip,omitempty"`
-	// The callee's ring, when the caller belongs to no cluster yet.
-	Ring          *v1.Topology `protobuf:"bytes,2,opt,name=ring,proto3" json:"ring,omitempty"`
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Gossip        *Gossip                `protobuf:"bytes,1,opt,name=gossip,proto3" json:"gossip,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -510,18 +508,11 @@ func (x *SyncResponse) GetGossip() *Gossip {
 	return nil
 }
 
-func (x *SyncResponse) GetRing() *v1.Topology {
-	if x != nil {
-		return x.Ring
-	}
-	return nil
-}
-
 var File_braid_membership_v1_gossip_proto protoreflect.FileDescriptor
 
 const file_braid_membership_v1_gossip_proto_rawDesc = "" +
 	"\n" +
-	" braid/membership/v1/gossip.proto\x12\x13braid.membership.v1\x1a$braid/membership/v1/membership.proto\x1a braid/topology/v1/topology.proto\x1a\x1egoogle/protobuf/duration.proto\"\xdf\x01\n" +
+	" braid/membership/v1/gossip.proto\x12\x13braid.membership.v1\x1a$braid/membership/v1/membership.proto\x1a\x1egoogle/protobuf/duration.proto\"\xdf\x01\n" +
 	"\x06Gossip\x12/\n" +
 	"\x04from\x18\x01 \x01(\v2\x1b.braid.membership.v1.MemberR\x04from\x125\n" +
 	"\arumours\x18\x02 \x03(\v2\x1b.braid.membership.v1.RumourR\arumours\x12\x18\n" +
@@ -547,10 +538,9 @@ const file_braid_membership_v1_gossip_proto_rawDesc = "" +
 	"\x0fPingForResponse\x12\x18\n" +
 	"\areached\x18\x01 \x01(\bR\areached\"B\n" +
 	"\vSyncRequest\x123\n" +
-	"\x06gossip\x18\x01 \x01(\v2\x1b.braid.membership.v1.GossipR\x06gossip\"t\n" +
+	"\x06gossip\x18\x01 \x01(\v2\x1b.braid.membership.v1.GossipR\x06gossip\"C\n" +
 	"\fSyncResponse\x123\n" +
-	"\x06gossip\x18\x01 \x01(\v2\x1b.braid.membership.v1.GossipR\x06gossip\x12/\n" +
-	"\x04ring\x18\x02 \x01(\v2\x1b.braid.topology.v1.TopologyR\x04ring2\x83\x02\n" +
+	"\x06gossip\x18\x01 \x01(\v2\x1b.braid.membership.v1.GossipR\x06gossip2\x83\x02\n" +
 	"\x11PeerGossipService\x12K\n" +
 	"\x04Ping\x12 .braid.membership.v1.PingRequest\x1a!.braid.membership.v1.PingResponse\x12T\n" +
 	"\aPingFor\x12#.braid.membership.v1.PingForRequest\x1a$.braid.membership.v1.PingForResponse\x12K\n" +
@@ -582,7 +572,6 @@ var file_braid_membership_v1_gossip_proto_goTypes = []any{
 	(*SyncResponse)(nil),        // 8: braid.membership.v1.SyncResponse
 	(*Member)(nil),              // 9: braid.membership.v1.Member
 	(*durationpb.Duration)(nil), // 10: google.protobuf.Duration
-	(*v1.Topology)(nil),         // 11: braid.topology.v1.Topology
 }
 var file_braid_membership_v1_gossip_proto_depIdxs = []int32{
 	9,  // 0: braid.membership.v1.Gossip.from:type_name -> braid.membership.v1.Member
@@ -595,18 +584,17 @@ var file_braid_membership_v1_gossip_proto_depIdxs = []int32{
 	10, // 7: braid.membership.v1.PingForRequest.timeout:type_name -> google.protobuf.Duration
 	0,  // 8: braid.membership.v1.SyncRequest.gossip:type_name -> braid.membership.v1.Gossip
 	0,  // 9: braid.membership.v1.SyncResponse.gossip:type_name -> braid.membership.v1.Gossip
-	11, // 10: braid.membership.v1.SyncResponse.ring:type_name -> braid.topology.v1.Topology
-	3,  // 11: braid.membership.v1.PeerGossipService.Ping:input_type -> braid.membership.v1.PingRequest
-	5,  // 12: braid.membership.v1.PeerGossipService.PingFor:input_type -> braid.membership.v1.PingForRequest
-	7,  // 13: braid.membership.v1.PeerGossipService.Sync:input_type -> braid.membership.v1.SyncRequest
-	4,  // 14: braid.membership.v1.PeerGossipService.Ping:output_type -> braid.membership.v1.PingResponse
-	6,  // 15: braid.membership.v1.PeerGossipService.PingFor:output_type -> braid.membership.v1.PingForResponse
-	8,  // 16: braid.membership.v1.PeerGossipService.Sync:output_type -> braid.membership.v1.SyncResponse
-	14, // [14:17] is the sub-list for method output_type
-	11, // [11:14] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	3,  // 10: braid.membership.v1.PeerGossipService.Ping:input_type -> braid.membership.v1.PingRequest
+	5,  // 11: braid.membership.v1.PeerGossipService.PingFor:input_type -> braid.membership.v1.PingForRequest
+	7,  // 12: braid.membership.v1.PeerGossipService.Sync:input_type -> braid.membership.v1.SyncRequest
+	4,  // 13: braid.membership.v1.PeerGossipService.Ping:output_type -> braid.membership.v1.PingResponse
+	6,  // 14: braid.membership.v1.PeerGossipService.PingFor:output_type -> braid.membership.v1.PingForResponse
+	8,  // 15: braid.membership.v1.PeerGossipService.Sync:output_type -> braid.membership.v1.SyncResponse
+	13, // [13:16] is the sub-list for method output_type
+	10, // [10:13] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_braid_membership_v1_gossip_proto_init() }
