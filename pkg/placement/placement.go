@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/braid/braid/pkg/keyspace"
@@ -29,6 +30,18 @@ var ErrUnsatisfiable = errors.New("the placement policy cannot be met")
 type Node struct {
 	ID         string
 	Attributes map[string]string
+}
+
+// HasRoom reports whether n may be given another replica.
+func (n Node) HasRoom() bool { return n.Attributes[DiskAttribute] != DiskLow }
+
+// WithRoom returns n as it would be with disk to spare.
+func (n Node) WithRoom() Node {
+	if !n.HasRoom() {
+		n.Attributes = maps.Clone(n.Attributes)
+		delete(n.Attributes, DiskAttribute)
+	}
+	return n
 }
 
 // Place returns the ids of the nodes for key, best first. The order of nodes does not matter.
@@ -74,7 +87,7 @@ func rank(key string, current []string, nodes []Node, policy Policy) []candidate
 	for _, n := range nodes {
 		c := candidate{id: n.ID, domain: policy.domain(n), score: score(hash, n.ID)}
 		if !slices.Contains(current, n.ID) {
-			if n.Attributes[DiskAttribute] == DiskLow {
+			if !n.HasRoom() {
 				continue
 			}
 			c.cost = 1

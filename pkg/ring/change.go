@@ -8,10 +8,6 @@ import (
 	"github.com/braid/braid/pkg/keyspace"
 )
 
-// adoptionLead is how far Adopt raises the version and the epoch. A holder on the former etcd may
-// go on writing until it hears of the adoption, and must not catch up meanwhile.
-const adoptionLead = 1_000_000
-
 // Genesis describes a new cluster.
 type Genesis struct {
 	ClusterID string
@@ -96,17 +92,22 @@ func (t Topology) WithPlacements(placements map[uint32][]string) (Topology, erro
 	return t.next()
 }
 
-// WithHolder returns the next version under a new epoch, above both t's and seen.
-func (t Topology) WithHolder(holder string, seen Epoch) (Topology, error) {
-	t.epoch = Epoch{Counter: max(t.epoch.Counter, seen.Counter) + 1, Holder: holder}
+// WithEpoch returns the next version under a higher epoch.
+func (t Topology) WithEpoch(epoch Epoch) (Topology, error) {
+	if epoch.Compare(t.epoch) <= 0 {
+		return Topology{}, fmt.Errorf("epoch %d is not above the ring's, which is %d", epoch.Counter, t.epoch.Counter)
+	}
+	t.epoch = epoch
 	return t.next()
 }
 
-// Adopt returns a much later version and epoch that name another etcd.
-func (t Topology) Adopt(etcd, holder string) (Topology, error) {
+// Adopt returns a version that names another etcd, under an epoch from Epoch.NextEra. The version
+// leaps too: a holder on the former etcd goes on writing until it hears of the adoption, and must
+// not catch up meanwhile.
+func (t Topology) Adopt(etcd string, epoch Epoch) (Topology, error) {
 	t.etcd = etcd
-	t.version += adoptionLead - 1
-	return t.WithHolder(holder, Epoch{Counter: t.epoch.Counter + adoptionLead - 1})
+	t.version += eraLength - 1
+	return t.WithEpoch(epoch)
 }
 
 // WithNodes returns the next version with the given nodes added or replaced.

@@ -50,17 +50,6 @@ type Split struct {
 	Target Vnode
 }
 
-// Epoch identifies one tenure of the lease.
-type Epoch struct {
-	Counter uint64
-	Holder  string
-}
-
-// Compare orders epochs by counter, then by holder.
-func (e Epoch) Compare(other Epoch) int {
-	return cmp.Or(cmp.Compare(e.Counter, other.Counter), cmp.Compare(e.Holder, other.Holder))
-}
-
 // NodeState says whether a node may hold data.
 type NodeState int
 
