@@ -2,6 +2,7 @@ package etcd
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"strconv"
@@ -33,13 +34,14 @@ type Client struct {
 	stop func()
 }
 
-// Dial returns a client of the etcd at the given URLs, which need not be up yet.
-func Dial(endpoints []string) (*Client, error) {
+// Dial returns a client of the etcd at the given URLs, which need not be up yet. secure may be nil.
+func Dial(endpoints []string, secure *tls.Config) (*Client, error) {
 	// gRPC's own backoff would leave a restarted etcd unnoticed for up to two minutes.
 	retry := backoff.DefaultConfig
 	retry.BaseDelay, retry.MaxDelay = 100*time.Millisecond, time.Second
 	client, err := clientv3.New(clientv3.Config{
 		Endpoints:            endpoints,
+		TLS:                  secure,
 		DialKeepAliveTime:    10 * time.Second,
 		DialKeepAliveTimeout: LeaseTTL,
 		DialOptions:          []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{Backoff: retry, MinConnectTimeout: LeaseTTL})},

@@ -16,7 +16,7 @@ import (
 const (
 	// movesPerRound keeps a round short, because an operator's command waits for it.
 	movesPerRound = 8
-	// A move that failed goes to the back for this long, so that the others get their turn.
+	// A move or split that failed waits this long, so that the others get their turn.
 	failureDelay = 5 * time.Second
 )
 

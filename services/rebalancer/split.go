@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"connectrpc.com/connect/v2"
 
@@ -57,7 +58,8 @@ func (t *tenure) abortReshard(ctx context.Context, _ *rebalancerv1.AbortReshardR
 func (t *tenure) grow(ctx context.Context, picture *survey.Survey) error {
 	// A step before this one has acted, and the picture no longer shows where the vnodes are.
 	outdated := picture.Ring.Version() != t.ring.Version()
-	if _, pending := t.ring.Pending(); pending || outdated || len(t.ring.Vnodes()) >= t.ring.Settings().TargetVnodes {
+	_, pending := t.ring.Pending()
+	if pending || outdated || len(t.ring.Vnodes()) >= t.ring.Settings().TargetVnodes || time.Now().Before(t.nextSplit) {
 		return nil
 	}
 	source := slices.MinFunc(t.ring.Vnodes(), func(a, b ring.Vnode) int { return cmp.Compare(a.Arc.Depth(), b.Arc.Depth()) })
@@ -95,6 +97,7 @@ func (t *tenure) resumeSplit(ctx context.Context, picture *survey.Survey) error 
 	case !released:
 		t.log.WarnContext(ctx, "aborted a split", "vnode", source.ID, "target", split.Target.ID)
 		t.metrics.count(ctx, "abort", 1)
+		t.nextSplit = time.Now().Add(failureDelay)
 		return t.publish(ctx, ring.Topology.ClearPending)
 	}
 	if err := t.publish(ctx, ring.Topology.CompleteSplit); err != nil {

@@ -39,6 +39,7 @@ type tenure struct {
 	seen      ring.Epoch
 	due       map[string]time.Time // when each planned move or transfer may be made
 	downSince map[string]time.Time
+	nextSplit time.Time // no split begins before this
 }
 
 func newTenure(s *Service, lease etcd.Lease) *tenure {

@@ -1153,8 +1153,7 @@ func (x *RemoveResponse) GetName() string {
 // AdoptRequest chooses the etcd.
 type AdoptRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A node that hosts a rebalancer. May be empty if the live ones use just one etcd besides the
-	// ring's.
+	// A node that hosts a rebalancer. May be empty if the live ones all use one etcd.
 	Node          string `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1372,7 +1371,8 @@ func (x *RecoverResponse) GetSegments() []*SegmentLoss {
 type VnodeLoss struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Vnode uint32                 `protobuf:"varint,1,opt,name=vnode,proto3" json:"vnode,omitempty"`
-	// The name of the node whose replica has the longest log.
+	// The name of the node whose replica has the longest log. Empty if there is none: the vnode
+	// then starts again with no topics.
 	Survivor      string `protobuf:"bytes,2,opt,name=survivor,proto3" json:"survivor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1544,7 +1544,9 @@ type DescribeLeaseResponse struct {
 	EtcdId      string                 `protobuf:"bytes,1,opt,name=etcd_id,json=etcdId,proto3" json:"etcd_id,omitempty"`
 	EtcdMembers uint32                 `protobuf:"varint,2,opt,name=etcd_members,json=etcdMembers,proto3" json:"etcd_members,omitempty"`
 	// The id of the node that holds the lease there, if any.
-	Holder        string `protobuf:"bytes,3,opt,name=holder,proto3" json:"holder,omitempty"`
+	Holder string `protobuf:"bytes,3,opt,name=holder,proto3" json:"holder,omitempty"`
+	// Why this rebalancer's last round of work failed, if it holds the lease and that did.
+	Trouble       string `protobuf:"bytes,4,opt,name=trouble,proto3" json:"trouble,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1596,6 +1598,13 @@ func (x *DescribeLeaseResponse) GetEtcdMembers() uint32 {
 func (x *DescribeLeaseResponse) GetHolder() string {
 	if x != nil {
 		return x.Holder
+	}
+	return ""
+}
+
+func (x *DescribeLeaseResponse) GetTrouble() string {
+	if x != nil {
+		return x.Trouble
 	}
 	return ""
 }
@@ -1706,11 +1715,12 @@ const file_braid_rebalancer_v1_rebalancer_proto_rawDesc = "" +
 	"\fkept_records\x18\x03 \x01(\x04R\vkeptRecords\x12!\n" +
 	"\flost_records\x18\x04 \x01(\x04R\vlostRecords\x12\x12\n" +
 	"\x04open\x18\x05 \x01(\bR\x04open\"\x16\n" +
-	"\x14DescribeLeaseRequest\"k\n" +
+	"\x14DescribeLeaseRequest\"\x85\x01\n" +
 	"\x15DescribeLeaseResponse\x12\x17\n" +
 	"\aetcd_id\x18\x01 \x01(\tR\x06etcdId\x12!\n" +
 	"\fetcd_members\x18\x02 \x01(\rR\vetcdMembers\x12\x16\n" +
-	"\x06holder\x18\x03 \x01(\tR\x06holder2\xbe\a\n" +
+	"\x06holder\x18\x03 \x01(\tR\x06holder\x12\x18\n" +
+	"\atrouble\x18\x04 \x01(\tR\atrouble2\xbe\a\n" +
 	"\x11RebalancerService\x12K\n" +
 	"\x04Init\x12 .braid.rebalancer.v1.InitRequest\x1a!.braid.rebalancer.v1.InitResponse\x12P\n" +
 	"\x04Plan\x12 .braid.rebalancer.v1.PlanRequest\x1a!.braid.rebalancer.v1.PlanResponse\"\x03\x90\x02\x01\x12N\n" +
