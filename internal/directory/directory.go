@@ -13,6 +13,7 @@ import (
 	"connectrpc.com/connect/v2"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/braid/braid/internal/notify"
 	"github.com/braid/braid/internal/rpc"
 	membershipv1 "github.com/braid/braid/pkg/gen/braid/membership/v1"
 	"github.com/braid/braid/pkg/gen/braid/membership/v1/membershipv1connect"
@@ -31,18 +32,18 @@ type Config struct {
 // Directory is safe for concurrent use. It is empty until Run has started. The slices and members
 // that it returns are shared, and must not be changed.
 type Directory struct {
-	cfg Config
+	cfg     Config
+	changed notify.Broadcast
 
 	mu      sync.RWMutex
 	members []*membershipv1.Member
 	byID    map[string]*membershipv1.Member
 	ring    ring.Topology
-	changed chan struct{}
 }
 
 // New returns an empty directory.
 func New(cfg Config) *Directory {
-	return &Directory{cfg: cfg, changed: make(chan struct{})}
+	return &Directory{cfg: cfg}
 }
 
 // Self returns this process's node id.
@@ -84,11 +85,7 @@ func (d *Directory) Ring() (ring.Topology, bool) {
 
 // Changed returns a channel that is closed at the next change of the members or the ring. Take it
 // before reading them, so that no change is missed.
-func (d *Directory) Changed() <-chan struct{} {
-	d.mu.RLock()
-	defer d.mu.RUnlock()
-	return d.changed
-}
+func (d *Directory) Changed() <-chan struct{} { return d.changed.Next() }
 
 // Client returns a client for a node at its last known address, also when it is held dead. For an
 // unknown node the error has the code Unavailable.
@@ -172,7 +169,7 @@ func (d *Directory) setMembers(res *membershipv1.WatchMembersResponse) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.members, d.byID = res.GetMembers(), byID
-	d.signal()
+	d.changed.Raise()
 	return nil
 }
 
@@ -186,12 +183,7 @@ func (d *Directory) mergeRing(message *topologyv1.Topology) error {
 	defer d.mu.Unlock()
 	if next.Compare(d.ring) > 0 {
 		d.ring = next
-		d.signal()
+		d.changed.Raise()
 	}
 	return nil
-}
-
-func (d *Directory) signal() {
-	close(d.changed)
-	d.changed = make(chan struct{})
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/braid/braid/internal/notify"
 	"github.com/braid/braid/internal/rpc"
 	membershipv1 "github.com/braid/braid/pkg/gen/braid/membership/v1"
 	"github.com/braid/braid/pkg/gen/braid/membership/v1/membershipv1connect"
@@ -94,17 +95,22 @@ func (s *Service) startPing(ctx context.Context, target rpc.Target) {
 
 // spreadLoop pushes news out as soon as there is any, instead of leaving it to the pace of probes.
 func (s *Service) spreadLoop(ctx context.Context) {
-	for s.roster.news.wait(ctx) {
+	for {
+		select {
+		case <-s.roster.news:
+		case <-ctx.Done():
+			return
+		}
 		for s.roster.hasNews() || s.ringPushes.Load() > 0 {
 			targets := s.roster.pickLive(fanout)
 			if len(targets) == 0 {
-				break // meeting a member is news, which rings again
+				break // meeting a member is news, which raises the signal again
 			}
 			s.ringPushes.Add(-int64(len(targets)))
 			for _, target := range targets {
 				s.startPing(ctx, target)
 			}
-			if !sleep(ctx, spreadInterval) {
+			if !notify.Wait(ctx, nil, spreadInterval) {
 				return
 			}
 		}
@@ -115,7 +121,7 @@ func (s *Service) spreadLoop(ctx context.Context) {
 // members that lack it.
 func (s *Service) pushRing() {
 	s.ringPushes.Store(int64(swim.Transmissions(s.roster.census().alive)))
-	s.roster.news.ring()
+	s.roster.news.Raise()
 }
 
 // leave tells enough members of this one's end that all of them hear of it.

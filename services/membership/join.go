@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/braid/braid/internal/notify"
 	"github.com/braid/braid/internal/rpc"
 )
 
@@ -41,7 +42,7 @@ func (s *Service) joinLoop(ctx context.Context, seed string) {
 			warned = true
 			s.log.Warn("cannot join a seed; still trying", "seed", seed, "error", err)
 		}
-		if !sleep(ctx, wait) {
+		if !notify.Wait(ctx, nil, wait) {
 			return
 		}
 		if wait = min(2*wait, joinedJoinWait); s.roster.census().alive == 1 {

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/braid/braid/internal/notify"
 	"github.com/braid/braid/internal/rpc"
 	membershipv1 "github.com/braid/braid/pkg/gen/braid/membership/v1"
 	"github.com/braid/braid/pkg/swim"
@@ -17,7 +18,7 @@ import (
 func (s *Service) probeLoop(ctx context.Context) {
 	var nextSync time.Time
 	// Members that start together must not probe in step.
-	for wait := rand.N(probeInterval); sleep(ctx, wait); {
+	for wait := rand.N(probeInterval); notify.Wait(ctx, nil, wait); {
 		start, health := time.Now(), s.roster.localHealth()
 		if peer, ok := s.roster.nextProbe(); ok {
 			reply := s.probe(ctx, peer, health)

@@ -10,6 +10,7 @@ import (
 	"connectrpc.com/connect/v2"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/braid/braid/internal/notify"
 	"github.com/braid/braid/internal/rpc"
 	membershipv1 "github.com/braid/braid/pkg/gen/braid/membership/v1"
 	"github.com/braid/braid/pkg/gen/braid/membership/v1/membershipv1connect"
@@ -54,7 +55,7 @@ type ringKeeper struct {
 	cfg      Config
 	held     atomic.Pointer[heldRing]
 	merging  turn
-	changes  broadcast
+	changes  notify.Broadcast
 	onChange func()
 }
 
@@ -113,7 +114,7 @@ func (k *ringKeeper) merge(ctx context.Context, message *topologyv1.Topology) er
 		return connect.Errorf(connect.CodeUnavailable, "node %s cannot store the ring: %v", k.cfg.Name, err)
 	}
 	k.held.Store(next)
-	k.changes.wake()
+	k.changes.Raise()
 	k.onChange()
 	k.cfg.Logger.Debug("took a new ring", "version", topology.Version())
 	return nil

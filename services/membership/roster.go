@@ -11,18 +11,19 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/braid/braid/internal/notify"
 	"github.com/braid/braid/internal/rpc"
 	membershipv1 "github.com/braid/braid/pkg/gen/braid/membership/v1"
 	"github.com/braid/braid/pkg/swim"
 )
 
 // roster is the view together with the clocks and queues that follow from it. Its methods do no I/O:
-// they ring a bell for the loop that has work to do.
+// they raise a signal for the loop that has work to do.
 type roster struct {
 	log *slog.Logger
 
-	news, suspected, unsaved bell
-	changes                  broadcast
+	news, suspected, unsaved notify.Signal
+	changes                  notify.Broadcast
 
 	mu   sync.Mutex
 	view *swim.View[profile]
@@ -44,9 +45,9 @@ type roster struct {
 func newRoster(log *slog.Logger, self update, remembered []update) *roster {
 	r := &roster{
 		log:        log,
-		news:       newBell(),
-		suspected:  newBell(),
-		unsaved:    newBell(),
+		news:       notify.NewSignal(),
+		suspected:  notify.NewSignal(),
+		unsaved:    notify.NewSignal(),
 		suspicions: map[string]*suspicion{},
 		deadSince:  map[string]time.Time{},
 		view: swim.New(self.ID, swim.Options[profile]{
@@ -99,7 +100,7 @@ func (r *roster) settle(e effect, spread bool) {
 			r.health = r.health.Worse()
 		}
 		r.announce()
-		r.unsaved.ring()
+		r.unsaved.Raise()
 		return
 	}
 
@@ -114,29 +115,29 @@ func (r *roster) settle(e effect, spread bool) {
 	switch u.Status {
 	case swim.Suspect:
 		r.suspicions[u.ID] = &suspicion{Suspicion: swim.NewSuspicion(suspicionTimeout, r.liveCount()), since: time.Now()}
-		r.suspected.ring()
+		r.suspected.Raise()
 	case swim.Dead:
 		r.deadSince[u.ID] = time.Now()
 	}
 	if live(u.Status) != live(e.Before.Status) || u.Profile != e.Before.Profile || !maps.Equal(u.Attributes, e.Before.Attributes) {
-		r.unsaved.ring()
+		r.unsaved.Raise()
 	}
 	if spread {
 		r.spread(u.ID)
 	}
-	r.changes.wake()
+	r.changes.Raise()
 }
 
 func (r *roster) spread(id string) {
 	r.rumours.Add(id)
-	r.news.ring()
+	r.news.Raise()
 }
 
 func (r *roster) announce() {
 	if self := r.view.Self(); self.Overrides(r.announced) && self.Incarnation <= r.reserved {
 		r.announced = self
 		r.spread(self.ID)
-		r.changes.wake()
+		r.changes.Raise()
 	}
 }
 
@@ -166,8 +167,8 @@ func (r *roster) forget(expired func(update, time.Duration) bool) {
 		if expired(r.view.Member(id), time.Since(since)) {
 			r.view.Forget(id)
 			delete(r.deadSince, id)
-			r.unsaved.ring()
-			r.changes.wake()
+			r.unsaved.Raise()
+			r.changes.Raise()
 		}
 	}
 }

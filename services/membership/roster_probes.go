@@ -76,7 +76,7 @@ func (r *roster) second(peer update, accusers []string, verdict bool) {
 			r.spread(peer.ID)
 		}
 	}
-	r.suspected.ring()
+	r.suspected.Raise()
 }
 
 func (r *roster) stillAt(peer update) bool {
@@ -125,6 +125,6 @@ func (r *roster) reprieve(id string) {
 	defer r.mu.Unlock()
 	if s := r.suspicions[id]; s != nil {
 		s.since, s.expired = time.Now(), false
-		r.suspected.ring()
+		r.suspected.Raise()
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/braid/braid/internal/datadir"
+	"github.com/braid/braid/internal/notify"
 	membershipv1 "github.com/braid/braid/pkg/gen/braid/membership/v1"
 	"github.com/braid/braid/pkg/swim"
 )
@@ -119,12 +120,12 @@ func (s *Service) saveLoop(ctx context.Context) {
 		stopping, pause := ctx.Err() != nil, s.perMembers(saveInterval, 100)
 		if err := s.save(context.WithoutCancel(ctx), nil); err != nil {
 			s.log.Error("cannot save the membership state", "error", err)
-			s.roster.unsaved.ring()
+			s.roster.unsaved.Raise()
 			pause = saveRetryInterval
 		}
 		if stopping {
 			return
 		}
-		sleep(ctx, pause)
+		notify.Wait(ctx, nil, pause)
 	}
 }

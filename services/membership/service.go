@@ -20,6 +20,7 @@ import (
 
 	"connectrpc.com/connect/v2"
 
+	"github.com/braid/braid/internal/notify"
 	"github.com/braid/braid/pkg/gen/braid/membership/v1/membershipv1connect"
 )
 
@@ -98,9 +99,9 @@ func (s *Service) Ready() error {
 }
 
 // watch calls send now and after each change, until the caller or the service stops.
-func (s *Service) watch(ctx context.Context, changes *broadcast, send func() error) error {
+func (s *Service) watch(ctx context.Context, changes *notify.Broadcast, send func() error) error {
 	for {
-		changed := changes.next()
+		changed := changes.Next()
 		if err := send(); err != nil {
 			return err
 		}

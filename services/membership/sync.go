@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/braid/braid/internal/notify"
 	"github.com/braid/braid/internal/rpc"
 	membershipv1 "github.com/braid/braid/pkg/gen/braid/membership/v1"
 )
@@ -61,7 +62,7 @@ func (s *Service) startSync(ctx context.Context, target rpc.Target) {
 func (s *Service) repairLoop(ctx context.Context) {
 	// The random start spreads the syncs of members that started together.
 	progress := rand.Float64()
-	for sleep(ctx, repairInterval) {
+	for notify.Wait(ctx, nil, repairInterval) {
 		s.roster.forget(s.expired)
 		if census := s.roster.census(); rand.IntN(census.alive) < fanout*census.dead {
 			// These odds keep the calls on one dead member to a few a second in a cluster of any size.
