@@ -685,7 +685,7 @@ type SplitVnodeRequest struct {
 	Vnode  uint32     `protobuf:"varint,1,opt,name=vnode,proto3" json:"vnode,omitempty"`
 	Epoch  *v11.Epoch `protobuf:"bytes,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	Target uint32     `protobuf:"varint,3,opt,name=target,proto3" json:"target,omitempty"`
-	// The target takes the source's arc up to and including this hash.
+	// The target takes the source's arc from this hash up.
 	Token uint64 `protobuf:"fixed64,4,opt,name=token,proto3" json:"token,omitempty"`
 	// The target's replicas.
 	Nodes         []string `protobuf:"bytes,5,rep,name=nodes,proto3" json:"nodes,omitempty"`

@@ -359,11 +359,11 @@ func (x *Removal) GetVersion() uint64 {
 	return 0
 }
 
-// VnodeSplit passes the lower part of a vnode's arc to a new vnode.
+// VnodeSplit passes the top of a vnode's arc to a new vnode.
 type VnodeSplit struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Target uint32                 `protobuf:"varint,1,opt,name=target,proto3" json:"target,omitempty"`
-	// The highest hash that moves.
+	// The lowest hash that moves.
 	Token uint64 `protobuf:"fixed64,2,opt,name=token,proto3" json:"token,omitempty"`
 	// The target's replicas.
 	Nodes []string `protobuf:"bytes,3,rep,name=nodes,proto3" json:"nodes,omitempty"`
@@ -451,7 +451,7 @@ type Command struct {
 	//	*Command_SealSegment
 	//	*Command_ChangeReplicas
 	//	*Command_Expire
-	//	*Command_AbandonSegment
+	//	*Command_AbandonTail
 	//	*Command_ConfirmRemovals
 	//	*Command_FreezeArc
 	//	*Command_ReleaseArc
@@ -612,13 +612,13 @@ func (x *Command) GetExpire() *timestamppb.Timestamp {
 	return nil
 }
 
-func (x *Command) GetAbandonSegment() uint64 {
+func (x *Command) GetAbandonTail() *AbandonTail {
 	if x != nil {
-		if x, ok := x.Change.(*Command_AbandonSegment); ok {
-			return x.AbandonSegment
+		if x, ok := x.Change.(*Command_AbandonTail); ok {
+			return x.AbandonTail
 		}
 	}
-	return 0
+	return nil
 }
 
 func (x *Command) GetConfirmRemovals() *Removals {
@@ -732,9 +732,8 @@ type Command_Expire struct {
 	Expire *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=expire,proto3,oneof"`
 }
 
-type Command_AbandonSegment struct {
-	// The number of a sealed segment of which no copy is left.
-	AbandonSegment uint64 `protobuf:"varint,20,opt,name=abandon_segment,json=abandonSegment,proto3,oneof"`
+type Command_AbandonTail struct {
+	AbandonTail *AbandonTail `protobuf:"bytes,20,opt,name=abandon_tail,json=abandonTail,proto3,oneof"`
 }
 
 type Command_ConfirmRemovals struct {
@@ -787,7 +786,7 @@ func (*Command_ChangeReplicas) isCommand_Change() {}
 
 func (*Command_Expire) isCommand_Change() {}
 
-func (*Command_AbandonSegment) isCommand_Change() {}
+func (*Command_AbandonTail) isCommand_Change() {}
 
 func (*Command_ConfirmRemovals) isCommand_Change() {}
 
@@ -1006,6 +1005,60 @@ func (x *SealSegment) GetForced() bool {
 	return false
 }
 
+// AbandonTail shortens a sealed segment whose last records no surviving replica holds. It leaves
+// a hole in the range's offsets, which readers step over.
+type AbandonTail struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Segment       uint64                 `protobuf:"varint,1,opt,name=segment,proto3" json:"segment,omitempty"`
+	End           uint64                 `protobuf:"varint,2,opt,name=end,proto3" json:"end,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AbandonTail) Reset() {
+	*x = AbandonTail{}
+	mi := &file_braid_replication_v1_metadata_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AbandonTail) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AbandonTail) ProtoMessage() {}
+
+func (x *AbandonTail) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_replication_v1_metadata_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AbandonTail.ProtoReflect.Descriptor instead.
+func (*AbandonTail) Descriptor() ([]byte, []int) {
+	return file_braid_replication_v1_metadata_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *AbandonTail) GetSegment() uint64 {
+	if x != nil {
+		return x.Segment
+	}
+	return 0
+}
+
+func (x *AbandonTail) GetEnd() uint64 {
+	if x != nil {
+		return x.End
+	}
+	return 0
+}
+
 // ChangeReplicas edits the replica set of a sealed segment.
 type ChangeReplicas struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1024,7 +1077,7 @@ type ChangeReplicas struct {
 
 func (x *ChangeReplicas) Reset() {
 	*x = ChangeReplicas{}
-	mi := &file_braid_replication_v1_metadata_proto_msgTypes[9]
+	mi := &file_braid_replication_v1_metadata_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1036,7 +1089,7 @@ func (x *ChangeReplicas) String() string {
 func (*ChangeReplicas) ProtoMessage() {}
 
 func (x *ChangeReplicas) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_replication_v1_metadata_proto_msgTypes[9]
+	mi := &file_braid_replication_v1_metadata_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1049,7 +1102,7 @@ func (x *ChangeReplicas) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeReplicas.ProtoReflect.Descriptor instead.
 func (*ChangeReplicas) Descriptor() ([]byte, []int) {
-	return file_braid_replication_v1_metadata_proto_rawDescGZIP(), []int{9}
+	return file_braid_replication_v1_metadata_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ChangeReplicas) GetSegment() uint64 {
@@ -1097,7 +1150,7 @@ type Removals struct {
 
 func (x *Removals) Reset() {
 	*x = Removals{}
-	mi := &file_braid_replication_v1_metadata_proto_msgTypes[10]
+	mi := &file_braid_replication_v1_metadata_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1109,7 +1162,7 @@ func (x *Removals) String() string {
 func (*Removals) ProtoMessage() {}
 
 func (x *Removals) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_replication_v1_metadata_proto_msgTypes[10]
+	mi := &file_braid_replication_v1_metadata_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1122,7 +1175,7 @@ func (x *Removals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Removals.ProtoReflect.Descriptor instead.
 func (*Removals) Descriptor() ([]byte, []int) {
-	return file_braid_replication_v1_metadata_proto_rawDescGZIP(), []int{10}
+	return file_braid_replication_v1_metadata_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Removals) GetRemovals() []*Removal {
@@ -1175,7 +1228,7 @@ const file_braid_replication_v1_metadata_proto_rawDesc = "" +
 	"\x06target\x18\x01 \x01(\rR\x06target\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x06R\x05token\x12\x14\n" +
 	"\x05nodes\x18\x03 \x03(\tR\x05nodes\x12\x1a\n" +
-	"\breleased\x18\x04 \x01(\bR\breleased\"\x81\b\n" +
+	"\breleased\x18\x04 \x01(\bR\breleased\"\x9e\b\n" +
 	"\aCommand\x12\x18\n" +
 	"\arequest\x18\x01 \x01(\tR\arequest\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x12\x19\n" +
@@ -1192,8 +1245,8 @@ const file_braid_replication_v1_metadata_proto_rawDesc = "" +
 	"begin_seal\x18\x10 \x01(\x04H\x00R\tbeginSeal\x12F\n" +
 	"\fseal_segment\x18\x11 \x01(\v2!.braid.replication.v1.SealSegmentH\x00R\vsealSegment\x12O\n" +
 	"\x0fchange_replicas\x18\x12 \x01(\v2$.braid.replication.v1.ChangeReplicasH\x00R\x0echangeReplicas\x124\n" +
-	"\x06expire\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampH\x00R\x06expire\x12)\n" +
-	"\x0fabandon_segment\x18\x14 \x01(\x04H\x00R\x0eabandonSegment\x12K\n" +
+	"\x06expire\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampH\x00R\x06expire\x12F\n" +
+	"\fabandon_tail\x18\x14 \x01(\v2!.braid.replication.v1.AbandonTailH\x00R\vabandonTail\x12K\n" +
 	"\x10confirm_removals\x18\x1e \x01(\v2\x1e.braid.replication.v1.RemovalsH\x00R\x0fconfirmRemovals\x12A\n" +
 	"\n" +
 	"freeze_arc\x18\x1f \x01(\v2 .braid.replication.v1.VnodeSplitH\x00R\tfreezeArc\x12!\n" +
@@ -1218,7 +1271,10 @@ const file_braid_replication_v1_metadata_proto_rawDesc = "" +
 	"\vSealSegment\x12\x18\n" +
 	"\asegment\x18\x01 \x01(\x04R\asegment\x124\n" +
 	"\x06extent\x18\x02 \x01(\v2\x1c.braid.replication.v1.ExtentR\x06extent\x12\x16\n" +
-	"\x06forced\x18\x03 \x01(\bR\x06forced\"\xa5\x01\n" +
+	"\x06forced\x18\x03 \x01(\bR\x06forced\"9\n" +
+	"\vAbandonTail\x12\x18\n" +
+	"\asegment\x18\x01 \x01(\x04R\asegment\x12\x10\n" +
+	"\x03end\x18\x02 \x01(\x04R\x03end\"\xa5\x01\n" +
 	"\x0eChangeReplicas\x12\x18\n" +
 	"\asegment\x18\x01 \x01(\x04R\asegment\x12\x16\n" +
 	"\x06assign\x18\x02 \x03(\tR\x06assign\x12/\n" +
@@ -1241,7 +1297,7 @@ func file_braid_replication_v1_metadata_proto_rawDescGZIP() []byte {
 	return file_braid_replication_v1_metadata_proto_rawDescData
 }
 
-var file_braid_replication_v1_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_braid_replication_v1_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_braid_replication_v1_metadata_proto_goTypes = []any{
 	(*VnodeState)(nil),            // 0: braid.replication.v1.VnodeState
 	(*TopicState)(nil),            // 1: braid.replication.v1.TopicState
@@ -1252,43 +1308,45 @@ var file_braid_replication_v1_metadata_proto_goTypes = []any{
 	(*OpenSegment)(nil),           // 6: braid.replication.v1.OpenSegment
 	(*Extent)(nil),                // 7: braid.replication.v1.Extent
 	(*SealSegment)(nil),           // 8: braid.replication.v1.SealSegment
-	(*ChangeReplicas)(nil),        // 9: braid.replication.v1.ChangeReplicas
-	(*Removals)(nil),              // 10: braid.replication.v1.Removals
-	nil,                           // 11: braid.replication.v1.VnodeState.ReleasedEntry
-	(*v1.Topic)(nil),              // 12: braid.log.v1.Topic
-	(*v1.Range)(nil),              // 13: braid.log.v1.Range
-	(*v1.Segment)(nil),            // 14: braid.log.v1.Segment
-	(*v1.TopicSettings)(nil),      // 15: braid.log.v1.TopicSettings
-	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
-	(*v1.Replica)(nil),            // 17: braid.log.v1.Replica
+	(*AbandonTail)(nil),           // 9: braid.replication.v1.AbandonTail
+	(*ChangeReplicas)(nil),        // 10: braid.replication.v1.ChangeReplicas
+	(*Removals)(nil),              // 11: braid.replication.v1.Removals
+	nil,                           // 12: braid.replication.v1.VnodeState.ReleasedEntry
+	(*v1.Topic)(nil),              // 13: braid.log.v1.Topic
+	(*v1.Range)(nil),              // 14: braid.log.v1.Range
+	(*v1.Segment)(nil),            // 15: braid.log.v1.Segment
+	(*v1.TopicSettings)(nil),      // 16: braid.log.v1.TopicSettings
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*v1.Replica)(nil),            // 18: braid.log.v1.Replica
 }
 var file_braid_replication_v1_metadata_proto_depIdxs = []int32{
 	1,  // 0: braid.replication.v1.VnodeState.topics:type_name -> braid.replication.v1.TopicState
 	3,  // 1: braid.replication.v1.VnodeState.removals:type_name -> braid.replication.v1.Removal
 	4,  // 2: braid.replication.v1.VnodeState.split:type_name -> braid.replication.v1.VnodeSplit
-	11, // 3: braid.replication.v1.VnodeState.released:type_name -> braid.replication.v1.VnodeState.ReleasedEntry
-	12, // 4: braid.replication.v1.TopicState.topic:type_name -> braid.log.v1.Topic
+	12, // 3: braid.replication.v1.VnodeState.released:type_name -> braid.replication.v1.VnodeState.ReleasedEntry
+	13, // 4: braid.replication.v1.TopicState.topic:type_name -> braid.log.v1.Topic
 	2,  // 5: braid.replication.v1.TopicState.ranges:type_name -> braid.replication.v1.RangeState
-	13, // 6: braid.replication.v1.RangeState.range:type_name -> braid.log.v1.Range
-	14, // 7: braid.replication.v1.RangeState.segments:type_name -> braid.log.v1.Segment
-	12, // 8: braid.replication.v1.Command.create_topic:type_name -> braid.log.v1.Topic
-	15, // 9: braid.replication.v1.Command.update_topic:type_name -> braid.log.v1.TopicSettings
+	14, // 6: braid.replication.v1.RangeState.range:type_name -> braid.log.v1.Range
+	15, // 7: braid.replication.v1.RangeState.segments:type_name -> braid.log.v1.Segment
+	13, // 8: braid.replication.v1.Command.create_topic:type_name -> braid.log.v1.Topic
+	16, // 9: braid.replication.v1.Command.update_topic:type_name -> braid.log.v1.TopicSettings
 	6,  // 10: braid.replication.v1.Command.open_segment:type_name -> braid.replication.v1.OpenSegment
 	8,  // 11: braid.replication.v1.Command.seal_segment:type_name -> braid.replication.v1.SealSegment
-	9,  // 12: braid.replication.v1.Command.change_replicas:type_name -> braid.replication.v1.ChangeReplicas
-	16, // 13: braid.replication.v1.Command.expire:type_name -> google.protobuf.Timestamp
-	10, // 14: braid.replication.v1.Command.confirm_removals:type_name -> braid.replication.v1.Removals
-	4,  // 15: braid.replication.v1.Command.freeze_arc:type_name -> braid.replication.v1.VnodeSplit
-	0,  // 16: braid.replication.v1.Command.install:type_name -> braid.replication.v1.VnodeState
-	16, // 17: braid.replication.v1.OpenSegment.time:type_name -> google.protobuf.Timestamp
-	7,  // 18: braid.replication.v1.SealSegment.extent:type_name -> braid.replication.v1.Extent
-	17, // 19: braid.replication.v1.ChangeReplicas.confirm:type_name -> braid.log.v1.Replica
-	3,  // 20: braid.replication.v1.Removals.removals:type_name -> braid.replication.v1.Removal
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	10, // 12: braid.replication.v1.Command.change_replicas:type_name -> braid.replication.v1.ChangeReplicas
+	17, // 13: braid.replication.v1.Command.expire:type_name -> google.protobuf.Timestamp
+	9,  // 14: braid.replication.v1.Command.abandon_tail:type_name -> braid.replication.v1.AbandonTail
+	11, // 15: braid.replication.v1.Command.confirm_removals:type_name -> braid.replication.v1.Removals
+	4,  // 16: braid.replication.v1.Command.freeze_arc:type_name -> braid.replication.v1.VnodeSplit
+	0,  // 17: braid.replication.v1.Command.install:type_name -> braid.replication.v1.VnodeState
+	17, // 18: braid.replication.v1.OpenSegment.time:type_name -> google.protobuf.Timestamp
+	7,  // 19: braid.replication.v1.SealSegment.extent:type_name -> braid.replication.v1.Extent
+	18, // 20: braid.replication.v1.ChangeReplicas.confirm:type_name -> braid.log.v1.Replica
+	3,  // 21: braid.replication.v1.Removals.removals:type_name -> braid.replication.v1.Removal
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_braid_replication_v1_metadata_proto_init() }
@@ -1307,7 +1365,7 @@ func file_braid_replication_v1_metadata_proto_init() {
 		(*Command_SealSegment)(nil),
 		(*Command_ChangeReplicas)(nil),
 		(*Command_Expire)(nil),
-		(*Command_AbandonSegment)(nil),
+		(*Command_AbandonTail)(nil),
 		(*Command_ConfirmRemovals)(nil),
 		(*Command_FreezeArc)(nil),
 		(*Command_ReleaseArc)(nil),
@@ -1322,7 +1380,7 @@ func file_braid_replication_v1_metadata_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_braid_replication_v1_metadata_proto_rawDesc), len(file_braid_replication_v1_metadata_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

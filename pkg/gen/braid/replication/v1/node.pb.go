@@ -31,10 +31,8 @@ type NodeStatus struct {
 	Trouble        string `protobuf:"bytes,2,opt,name=trouble,proto3" json:"trouble,omitempty"`
 	DiskFreeBytes  uint64 `protobuf:"varint,3,opt,name=disk_free_bytes,json=diskFreeBytes,proto3" json:"disk_free_bytes,omitempty"`
 	DiskTotalBytes uint64 `protobuf:"varint,4,opt,name=disk_total_bytes,json=diskTotalBytes,proto3" json:"disk_total_bytes,omitempty"`
-	// What its copies take up.
-	StoredBytes   uint64 `protobuf:"varint,5,opt,name=stored_bytes,json=storedBytes,proto3" json:"stored_bytes,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *NodeStatus) Reset() {
@@ -91,13 +89,6 @@ func (x *NodeStatus) GetDiskFreeBytes() uint64 {
 func (x *NodeStatus) GetDiskTotalBytes() uint64 {
 	if x != nil {
 		return x.DiskTotalBytes
-	}
-	return 0
-}
-
-func (x *NodeStatus) GetStoredBytes() uint64 {
-	if x != nil {
-		return x.StoredBytes
 	}
 	return 0
 }
@@ -402,14 +393,13 @@ var File_braid_replication_v1_node_proto protoreflect.FileDescriptor
 
 const file_braid_replication_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x1fbraid/replication/v1/node.proto\x12\x14braid.replication.v1\"\xaf\x01\n" +
+	"\x1fbraid/replication/v1/node.proto\x12\x14braid.replication.v1\"\x8c\x01\n" +
 	"\n" +
 	"NodeStatus\x12\x12\n" +
 	"\x04boot\x18\x01 \x01(\tR\x04boot\x12\x18\n" +
 	"\atrouble\x18\x02 \x01(\tR\atrouble\x12&\n" +
 	"\x0fdisk_free_bytes\x18\x03 \x01(\x04R\rdiskFreeBytes\x12(\n" +
-	"\x10disk_total_bytes\x18\x04 \x01(\x04R\x0ediskTotalBytes\x12!\n" +
-	"\fstored_bytes\x18\x05 \x01(\x04R\vstoredBytes\"\x15\n" +
+	"\x10disk_total_bytes\x18\x04 \x01(\x04R\x0ediskTotalBytes\"\x15\n" +
 	"\x13DescribeNodeRequest\"\x8b\x01\n" +
 	"\x14DescribeNodeResponse\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x128\n" +

@@ -110,7 +110,7 @@ type PeerCoordinatorServiceClient interface {
 	ReportDamage(context.Context, *v1.ReportDamageRequest) (*v1.ReportDamageResponse, error)
 	// RecoverSegments gives up on records whose copies are all on nodes that are gone for good.
 	RecoverSegments(context.Context, *v1.RecoverSegmentsRequest) (*v1.RecoverSegmentsResponse, error)
-	// SplitVnode freezes the lower part of a vnode's arc, copies it to a dormant vnode, releases it and
+	// SplitVnode freezes the top of a vnode's arc, copies it to a dormant vnode, releases it and
 	// has that vnode serve it. It gives the outcome, which the source's log decides once.
 	SplitVnode(context.Context, *v1.SplitVnodeRequest) (*v1.SplitVnodeResponse, error)
 	// AbortSplit aborts a split unless it has been released, and gives the outcome.
@@ -137,7 +137,7 @@ type PeerCoordinatorServiceHandler interface {
 	ReportDamage(context.Context, *v1.ReportDamageRequest) (*v1.ReportDamageResponse, error)
 	// RecoverSegments gives up on records whose copies are all on nodes that are gone for good.
 	RecoverSegments(context.Context, *v1.RecoverSegmentsRequest) (*v1.RecoverSegmentsResponse, error)
-	// SplitVnode freezes the lower part of a vnode's arc, copies it to a dormant vnode, releases it and
+	// SplitVnode freezes the top of a vnode's arc, copies it to a dormant vnode, releases it and
 	// has that vnode serve it. It gives the outcome, which the source's log decides once.
 	SplitVnode(context.Context, *v1.SplitVnodeRequest) (*v1.SplitVnodeResponse, error)
 	// AbortSplit aborts a split unless it has been released, and gives the outcome.

@@ -1,0 +1,154 @@
+package coordinator
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"connectrpc.com/connect/v2"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/braid/braid/internal/notify"
+	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
+	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
+	"github.com/braid/braid/pkg/ring"
+	"github.com/braid/braid/services/replication/metadata"
+)
+
+const (
+	healEvery = time.Second
+	// healRest lets changes gather between passes.
+	healRest = 2 * time.Millisecond
+	// A node is given fillsPerRound fills at a time, and runs fillsAtOnce of them together.
+	fillsPerRound, fillsAtOnce = 64, 8
+	// fillTimeout gives up on a fill that hangs. What it has copied is kept.
+	fillTimeout      = 2 * time.Minute
+	removalsPerRound = 256
+)
+
+// heal brings every replica of a sealed segment to its end, moves replicas that are out of
+// place, and has removed copies deleted. A normal roll ends here too: its fills copy nothing.
+func (c *Coordinator) heal(ctx context.Context) {
+	var (
+		repairer repairer
+		round    int
+	)
+	for {
+		for node, fills := range c.incomplete() {
+			// A round may not reach them all, and ones that cannot succeed must not starve the rest.
+			round++
+			first := round * fillsPerRound % len(fills)
+			fills = slices.Concat(fills[first:], fills[:first])[:min(len(fills), fillsPerRound)]
+			c.background(fillKey(node), "fill copies", func(ctx context.Context) error { return c.fillAll(ctx, fills) })
+		}
+		c.collect()
+		repairer.pass(ctx, c)
+		if !notify.Wait(ctx, c.mending, healEvery) || !notify.Wait(ctx, nil, healRest) {
+			return
+		}
+	}
+}
+
+type (
+	fillKey    string
+	collectKey string
+)
+
+// fill is one replica that has not confirmed a sealed segment.
+type fill struct {
+	topic   *metadata.Topic
+	segment *logv1.Segment
+	replica *logv1.Replica
+}
+
+func (c *Coordinator) incomplete() map[string][]fill {
+	fills := map[string][]fill{}
+	for _, topic := range c.Machine.Tended() {
+		for segment := range topic.Segments() {
+			for _, replica := range segment.GetReplicas() {
+				if metadata.Sealed(segment) && !replica.GetComplete() {
+					fills[replica.GetNode()] = append(fills[replica.GetNode()], fill{topic, segment, replica})
+				}
+			}
+		}
+	}
+	return fills
+}
+
+func (c *Coordinator) fillAll(ctx context.Context, fills []fill) error {
+	var group errgroup.Group
+	group.SetLimit(fillsAtOnce)
+	for _, f := range fills {
+		group.Go(func() error { return c.fill(ctx, f) })
+	}
+	return group.Wait()
+}
+
+func (c *Coordinator) fill(ctx context.Context, f fill) error {
+	ctx, cancel := context.WithTimeout(ctx, fillTimeout)
+	defer cancel()
+	sources := slices.DeleteFunc(completeFirst(f.segment), func(node string) bool { return node == f.replica.GetNode() })
+	_, err := c.copiesOn(f.replica.GetNode()).Fill(ctx, &replicationv1.FillRequest{
+		Assignment: assignment(f.topic, f.segment, f.replica), End: f.segment.GetEnd(), Sources: sources, Sealed: true,
+	})
+	if err != nil {
+		return err
+	}
+	return c.changeReplicas(ctx, f.topic, &replicationv1.ChangeReplicas{Segment: f.segment.GetNumber(), Confirm: []*logv1.Replica{f.replica}})
+}
+
+// completeFirst lists a segment's nodes, those that have confirmed it first.
+func completeFirst(segment *logv1.Segment) []string {
+	nodes := metadata.Nodes(segment)
+	slices.SortStableFunc(nodes, func(a, b string) int {
+		return falseFirst(!metadata.Replica(segment, a).GetComplete(), !metadata.Replica(segment, b).GetComplete())
+	})
+	return nodes
+}
+
+func (c *Coordinator) changeReplicas(ctx context.Context, topic *metadata.Topic, change *replicationv1.ChangeReplicas) error {
+	_, err := c.Change(ctx, topic, &replicationv1.Command{Change: &replicationv1.Command_ChangeReplicas{ChangeReplicas: change}})
+	return err
+}
+
+// collect delivers removals. One is forgotten when its node confirms it, or is removed for good.
+func (c *Coordinator) collect() {
+	byNode := map[string][]*replicationv1.Removal{}
+	for _, removal := range c.Machine.Removals(removalsPerRound) {
+		byNode[removal.GetNode()] = append(byNode[removal.GetNode()], removal)
+	}
+	for node, removals := range byNode {
+		c.background(collectKey(node), "delete copies", func(ctx context.Context) error {
+			ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+			defer cancel()
+			_, err := c.copiesOn(node).Delete(ctx, &replicationv1.DeleteRequest{Removals: removals})
+			if topology, _ := c.service.Directory.Ring(); err == nil || topology.State(node) == ring.Removed {
+				_, err = c.propose(ctx, &replicationv1.Command{
+					Change: &replicationv1.Command_ConfirmRemovals{ConfirmRemovals: &replicationv1.Removals{Removals: removals}},
+				})
+			}
+			return err
+		})
+	}
+}
+
+// ReportDamage has a node's damaged copy filled again, after sealing its segment if that is open.
+func (s *Service) ReportDamage(ctx context.Context, req *replicationv1.ReportDamageRequest) (*replicationv1.ReportDamageResponse, error) {
+	c, topic, err := s.Enter(ctx, req.GetTopic(), req.GetTopicId())
+	if connect.CodeOf(err) == connect.CodeNotFound {
+		return &replicationv1.ReportDamageResponse{}, nil // its removal is on the way
+	} else if err != nil {
+		return nil, err
+	}
+	segment := topic.Segment(req.GetSegment())
+	switch replica := metadata.Replica(segment, req.GetNode()); {
+	case replica == nil:
+	case !metadata.Sealed(segment):
+		err = c.onSegment(ctx, topic, segment, c.seal)
+	case replica.GetComplete():
+		c.logger.Warn("repairing a damaged copy", "topic", topic.Name(), "segment", segment.GetNumber(), "node", req.GetNode())
+		err = c.changeReplicas(ctx, topic, &replicationv1.ChangeReplicas{Segment: segment.GetNumber(), Damaged: []string{req.GetNode()}})
+		c.mending.Raise()
+	}
+	return &replicationv1.ReportDamageResponse{}, err
+}

@@ -1,0 +1,118 @@
+package coordinator
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
+	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
+	"github.com/braid/braid/pkg/placement"
+	"github.com/braid/braid/pkg/ring"
+	"github.com/braid/braid/services/replication/metadata"
+)
+
+const (
+	// repairEvery is how often all segments are looked at when nothing suggests a need.
+	repairEvery = 10 * time.Second
+	// movesAtOnce bounds a vnode's moves under way, so that a node stops shedding soon after it has room.
+	movesAtOnce = 64
+)
+
+// repairer moves the replicas of sealed segments to where they belong: off nodes that are
+// leaving or short of disk, and into line with their policy. It adds before it removes.
+type repairer struct {
+	version uint64    // of the ring at the last pass
+	next    time.Time // when the next pass is due
+}
+
+func (p *repairer) pass(ctx context.Context, c *Coordinator) {
+	topology, _ := c.service.Directory.Ring()
+	if topology.Version() == p.version && time.Now().Before(p.next) {
+		return
+	}
+	began, roster, moving := time.Now(), c.service.roster(), 0
+	for _, topic := range c.Machine.Topics() {
+		policy := roster.policy(topic.Settings())
+		for segment := range topic.Segments() {
+			if moving == movesAtOnce || ctx.Err() != nil {
+				break
+			}
+			change, underWay := roster.nextMove(topic, segment, policy)
+			if underWay {
+				moving++
+			}
+			if change != nil {
+				c.background(segmentKey{topic.ID(), segment.GetNumber()}, "move a segment", func(ctx context.Context) error {
+					return c.changeReplicas(ctx, topic, change)
+				})
+			}
+		}
+	}
+	p.version, p.next = topology.Version(), time.Now().Add(repairEvery)
+	if moving > 0 { // again soon, yet never busy for more than a tenth of the time
+		p.next = time.Now().Add(10 * time.Since(began))
+	}
+}
+
+// nextMove is the step that brings a segment nearer its place, if one can be taken now, and
+// whether a move of it is under way.
+func (r roster) nextMove(topic *metadata.Topic, segment *logv1.Segment, policy placement.Policy) (change *replicationv1.ChangeReplicas, underWay bool) {
+	current := metadata.Nodes(segment)
+	leaving := func(id string) bool { n := r.node(id); return n.state != ring.Active || n.shortOfDisk() }
+	if !metadata.Sealed(segment) || !slices.ContainsFunc(current, leaving) && len(placement.Check(r.placed(segment), policy)) == 0 {
+		return nil, false
+	}
+	wanted, err := r.repair(topic, segment, policy)
+	if err != nil || sameNodes(wanted, current) || !slices.ContainsFunc(current, r.alive) {
+		return nil, false
+	}
+	change = &replicationv1.ChangeReplicas{Segment: segment.GetNumber()}
+	if change.Assign = without(wanted, current); len(change.Assign) > 0 {
+		return change, true
+	}
+	for _, id := range wanted {
+		// A copy on a node that is down may be lost with it, so it frees no other.
+		if !r.alive(id) || !metadata.Replica(segment, id).GetComplete() {
+			return nil, r.alive(id)
+		}
+	}
+	change.Remove = without(current, wanted)
+	return change, true
+}
+
+func (r roster) alive(id string) bool { return r.node(id).alive }
+
+// repair is where a segment's replicas should be, moving as few as possible. A node that is
+// down keeps its replica until it is removed, and one short of disk until another has room.
+func (r roster) repair(topic *metadata.Topic, segment *logv1.Segment, policy placement.Policy) ([]string, error) {
+	current := metadata.Nodes(segment)
+	var candidates, crowded []placement.Node
+	for _, n := range r.nodes {
+		if n.welcoming() && !slices.Contains(current, n.ID) {
+			candidates = append(candidates, n.Node)
+		}
+	}
+	for _, id := range current {
+		switch n := r.node(id); {
+		case n.state != ring.Active:
+		case n.shortOfDisk():
+			crowded = append(crowded, n.atLastResort())
+		default:
+			candidates = append(candidates, n.Node)
+		}
+	}
+	for {
+		wanted, err := placement.Repair(placementKey(topic, segment.GetNumber()), current, candidates, policy)
+		if err == nil || len(crowded) == 0 {
+			return wanted, err
+		}
+		candidates, crowded = append(candidates, crowded[0]), crowded[1:]
+	}
+}
+
+func without(nodes, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(nodes), func(id string) bool { return slices.Contains(others, id) })
+}
+
+func sameNodes(a, b []string) bool { return len(a) == len(b) && len(without(a, b)) == 0 }

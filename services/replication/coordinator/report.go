@@ -1,0 +1,101 @@
+package coordinator
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
+	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
+	"github.com/braid/braid/pkg/placement"
+	"github.com/braid/braid/pkg/quorum"
+	"github.com/braid/braid/pkg/ring"
+	"github.com/braid/braid/services/replication/metadata"
+)
+
+// ReportVnode counts what a vnode holds, and how safely.
+func (s *Service) ReportVnode(ctx context.Context, _ *replicationv1.ReportVnodeRequest) (*replicationv1.ReportVnodeResponse, error) {
+	c, err := s.current(ctx)
+	if err != nil {
+		return nil, err
+	}
+	up := map[string]bool{}
+	return c.report(func(n node) bool {
+		if _, asked := up[n.ID]; !asked {
+			_, err := s.Monitor.Status(ctx, n.ID)
+			up[n.ID] = err == nil
+		}
+		return up[n.ID]
+	}), nil
+}
+
+// tally builds a report.
+type tally struct {
+	*replicationv1.ReportVnodeResponse
+	roster roster
+	up     func(node) bool
+}
+
+func (c *Coordinator) report(up func(node) bool) *replicationv1.ReportVnodeResponse {
+	t := tally{&replicationv1.ReportVnodeResponse{Nodes: map[string]*replicationv1.NodeLoad{}}, c.service.roster(), up}
+	c.mu.Lock()
+	survey := c.surveyed
+	c.mu.Unlock()
+	for _, topic := range c.Machine.Topics() {
+		t.Topics, t.Ranges = t.Topics+1, t.Ranges+uint64(topic.Info.GetRanges())
+		policy := t.roster.policy(topic.Settings())
+		for segment := range topic.Segments() {
+			t.add(segment, policy, survey.bytes(topic, segment), !metadata.Sealed(segment) && survey.of(topic, segment).GetLagging())
+		}
+	}
+	for _, removal := range c.Machine.Removals(math.MaxInt) {
+		t.load(removal.GetNode()).Removals++
+	}
+	return t.ReportVnodeResponse
+}
+
+func (t tally) load(node string) *replicationv1.NodeLoad {
+	if t.Nodes[node] == nil {
+		t.Nodes[node] = &replicationv1.NodeLoad{}
+	}
+	return t.Nodes[node]
+}
+
+func (t tally) add(segment *logv1.Segment, policy placement.Policy, bytes uint64, lagging bool) {
+	t.Segments, t.Bytes = t.Segments+1, t.Bytes+bytes
+	// needed copies keep it readable, or let it be sealed. Until the first replica confirms a
+	// sealed segment, all that is known is that a quorum holds it.
+	needed, counts := 1, (*logv1.Replica).GetComplete
+	if n := len(segment.GetReplicas()); !metadata.Sealed(segment) {
+		t.OpenSegments++
+		needed, counts = quorum.Size(n), func(*logv1.Replica) bool { return true }
+	} else if !slices.ContainsFunc(segment.GetReplicas(), counts) {
+		needed, counts = quorum.Answers(n), func(*logv1.Replica) bool { return true }
+	}
+	var good []string
+	for _, replica := range segment.GetReplicas() {
+		load := t.load(replica.GetNode())
+		load.Copies, load.Bytes = load.Copies+1, load.Bytes+bytes
+		if n := t.roster.node(replica.GetNode()); counts(replica) && n.state != ring.Removed && t.up(n) {
+			good = append(good, n.ID)
+		}
+	}
+	if len(good) < policy.Replicas || lagging || metadata.Sealed(segment) && needed > 1 {
+		t.UnderReplicated++
+	}
+	vital := good
+	if len(good) < needed {
+		t.Unavailable++
+		vital = metadata.Nodes(segment) // any of them may be the one that brings it back
+	}
+	if len(good) <= needed {
+		for _, id := range vital {
+			t.load(id).Indispensable++
+		}
+	}
+	if slices.ContainsFunc(placement.Check(t.roster.placed(segment), policy), func(v placement.Violation) bool {
+		return v == placement.MissingAttribute || v == placement.TooFewDomains
+	}) {
+		t.Misplaced++
+	}
+}

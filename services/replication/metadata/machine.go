@@ -1,0 +1,207 @@
+// Package metadata is the state machine of a vnode: its topics, with their ranges, segments
+// and groups, and the copies that nodes have yet to delete.
+//
+// It is deterministic. It never reads a clock, does I/O or chooses a node: all that arrives in
+// commands, which it checks against the state and may refuse.
+package metadata
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"connectrpc.com/connect/v2"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/braid/braid/internal/fault"
+	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
+	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
+	"github.com/braid/braid/pkg/keyspace"
+)
+
+// rememberedRequests bounds how many requests may pass between one and its retry.
+const rememberedRequests = 4096
+
+// Machine is one replica's state of one vnode. It is safe for concurrent use.
+type Machine struct {
+	mu sync.RWMutex
+	state
+	watches map[string]chan struct{} // by topic name; closed when the topic changes
+}
+
+type state struct {
+	arc      keyspace.Span
+	dormant  bool
+	topics   map[string]*Topic
+	tended   map[string]*Topic // the topics for which NeedsTending holds
+	removals map[copyKey]uint64
+	split    *replicationv1.VnodeSplit
+	released map[uint32]bool
+	requests []string // oldest first
+	seen     map[string]bool
+}
+
+// Result is what applying a command gives its proposer.
+type Result struct {
+	// Topic is the command's topic afterwards, if it has one and that exists.
+	Topic *Topic
+	// Err is why the command was refused, having changed nothing.
+	Err error
+}
+
+// New returns a machine that serves nothing until Restore has given it a state.
+func New() *Machine {
+	return &Machine{state: newState(keyspace.Span{}, true), watches: map[string]chan struct{}{}}
+}
+
+func newState(arc keyspace.Span, dormant bool) state {
+	return state{
+		arc: arc, dormant: dormant,
+		topics: map[string]*Topic{}, tended: map[string]*Topic{}, removals: map[copyKey]uint64{},
+		released: map[uint32]bool{}, seen: map[string]bool{},
+	}
+}
+
+// Apply runs one encoded Command and returns a Result.
+func (m *Machine) Apply(data []byte) any {
+	cmd := &replicationv1.Command{}
+	if err := proto.Unmarshal(data, cmd); err != nil {
+		return Result{Err: fmt.Errorf("decode command: %w", err)}
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if cmd.GetTopic() == "" {
+		return Result{Err: m.applyToVnode(cmd)}
+	}
+	if err := m.writable(cmd.GetTopic()); err != nil {
+		return Result{Err: err}
+	}
+	if m.seen[cmd.GetRequest()] {
+		return Result{Topic: m.topics[cmd.GetTopic()]}
+	}
+	topic, err := m.applyToTopic(cmd)
+	if err != nil {
+		return Result{Err: err}
+	}
+	m.put(cmd.GetTopic(), topic)
+	m.remember(cmd.GetRequest())
+	return Result{Topic: topic}
+}
+
+// applyToTopic returns the topic's next value, which is nil if the command deletes it.
+func (m *Machine) applyToTopic(cmd *replicationv1.Command) (*Topic, error) {
+	if info := cmd.GetCreateTopic(); info != nil {
+		if m.topics[info.GetName()] != nil {
+			return nil, connect.Errorf(connect.CodeAlreadyExists, "topic %q already exists; use it, or choose another name", info.GetName())
+		}
+		return newTopic(info)
+	}
+	topic, err := m.find(cmd.GetTopic(), cmd.GetTopicId())
+	if err != nil {
+		return nil, err
+	}
+	d := topic.draft()
+	if err := d.apply(cmd); err != nil {
+		return nil, err
+	}
+	for _, key := range d.removed {
+		m.removals[key] = d.Version
+	}
+	if cmd.GetDeleteTopic() {
+		return nil, nil
+	}
+	return d.finish(), nil
+}
+
+func (m *Machine) put(name string, topic *Topic) {
+	delete(m.topics, name)
+	delete(m.tended, name)
+	if topic != nil {
+		m.topics[name] = topic
+		if topic.NeedsTending() {
+			m.tended[name] = topic
+		}
+	}
+	if watch, ok := m.watches[name]; ok {
+		close(watch)
+		delete(m.watches, name)
+	}
+}
+
+func (s *state) remember(request string) {
+	if request == "" || s.seen[request] {
+		return
+	}
+	s.requests, s.seen[request] = append(s.requests, request), true
+	if len(s.requests) > rememberedRequests {
+		delete(s.seen, s.requests[0])
+		s.requests = s.requests[1:]
+	}
+}
+
+func (s *state) find(name string, id uint64) (*Topic, error) {
+	topic := s.topics[name]
+	switch {
+	case topic == nil:
+		if err := ValidateName("topic", name); err != nil {
+			return nil, err
+		}
+		return nil, fault.New(logv1.Reason_REASON_UNKNOWN_TOPIC,
+			"topic %q does not exist; create it with `braid topic create %s`, or see `braid topic list`", name, name)
+	case id != 0 && id != topic.ID():
+		return nil, fault.New(logv1.Reason_REASON_TOPIC_REPLACED,
+			"topic %q was deleted and created again; start anew to use the new one", name)
+	}
+	return topic, nil
+}
+
+// Topic looks a topic up by name. If id is not 0, the topic must have it.
+func (m *Machine) Topic(name string, id uint64) (*Topic, error) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if err := m.owns(nameSpan(name)); err != nil {
+		return nil, err
+	}
+	return m.find(name, id)
+}
+
+// Changed returns a channel that is closed once topic is no longer its name's present value.
+func (m *Machine) Changed(topic *Topic) <-chan struct{} {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	watch, ok := m.watches[topic.Name()]
+	switch {
+	case m.topics[topic.Name()] != topic:
+		watch = make(chan struct{})
+		close(watch)
+	case !ok:
+		watch = make(chan struct{})
+		m.watches[topic.Name()] = watch
+	}
+	return watch
+}
+
+// Topics lists all topics, in no order.
+func (m *Machine) Topics() []*Topic {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return slices.Collect(maps.Values(m.topics))
+}
+
+// Tended lists the topics that need tending, in no order. Idle topics cost it nothing.
+func (m *Machine) Tended() []*Topic {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if m.dormant {
+		return nil
+	}
+	return slices.Collect(maps.Values(m.tended))
+}
+
+// Done reports whether a recent command with this request id took effect.
+func (m *Machine) Done(request string) bool {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.seen[request]
+}

@@ -1,0 +1,117 @@
+package metadata
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
+	"github.com/braid/braid/pkg/keyspace"
+)
+
+// partBytes is the size at which the topics of a frozen arc are cut into another part.
+const partBytes = 1 << 20
+
+// Genesis is the snapshot of a new vnode.
+func Genesis(arc keyspace.Span, dormant bool) []byte {
+	// Only strings that are not UTF-8 fail to encode, and this message has none.
+	data, _ := proto.Marshal(&replicationv1.VnodeState{Lo: arc.Lo, Hi: arc.Hi, Dormant: dormant})
+	return data
+}
+
+// Snapshot encodes the whole state. Equal states give equal bytes.
+func (m *Machine) Snapshot() ([]byte, error) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	stored := &replicationv1.VnodeState{
+		Lo: m.arc.Lo, Hi: m.arc.Hi, Dormant: m.dormant,
+		Removals: m.listRemovals(len(m.removals)), Split: m.split, Released: m.released, Requests: m.requests,
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.topics)) {
+		stored.Topics = append(stored.Topics, m.topics[name].stored())
+	}
+	return proto.MarshalOptions{Deterministic: true}.Marshal(stored)
+}
+
+// Restore replaces the state with a snapshot.
+func (m *Machine) Restore(data []byte) error {
+	stored := &replicationv1.VnodeState{}
+	if err := proto.Unmarshal(data, stored); err != nil {
+		return fmt.Errorf("decode snapshot: %w", err)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for name := range m.watches {
+		m.put(name, nil)
+	}
+	m.state = newState(keyspace.Span{Lo: stored.GetLo(), Hi: stored.GetHi()}, stored.GetDormant())
+	m.split = stored.GetSplit()
+	maps.Copy(m.released, stored.GetReleased())
+	for _, removal := range stored.GetRemovals() {
+		m.removals[keyOf(removal)] = removal.GetVersion()
+	}
+	return m.load(stored)
+}
+
+// FrozenParts is what the target of the split must install, in pieces that fit a log entry.
+// It is nil unless the arc is frozen for that target. Removals stay with the source, which ordered them.
+func (m *Machine) FrozenParts(target uint32) []*replicationv1.VnodeState {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if m.split.GetTarget() != target || m.split.GetReleased() {
+		return nil
+	}
+	part := &replicationv1.VnodeState{Requests: slices.Clone(m.requests)}
+	parts, size := []*replicationv1.VnodeState{part}, 0
+	for name, topic := range m.topics {
+		if !m.frozen(name) {
+			continue
+		}
+		if size > partBytes {
+			part, size = &replicationv1.VnodeState{}, 0
+			parts = append(parts, part)
+		}
+		stored := topic.stored()
+		part.Topics, size = append(part.Topics, stored), size+proto.Size(stored)
+	}
+	return parts
+}
+
+// load adds the topics and requests of a snapshot, or of a part of one.
+func (m *Machine) load(stored *replicationv1.VnodeState) error {
+	for _, s := range stored.GetTopics() {
+		topic, err := loadTopic(s)
+		if err != nil {
+			return fmt.Errorf("decode topic %q: %w", s.GetTopic().GetName(), err)
+		}
+		m.put(topic.Name(), topic)
+	}
+	for _, request := range stored.GetRequests() {
+		m.remember(request)
+	}
+	return nil
+}
+
+func (t *Topic) stored() *replicationv1.TopicState {
+	s := &replicationv1.TopicState{
+		Topic: t.Info, Version: t.Version, LastRange: t.lastRange, LastSegment: t.lastSegment, Floor: t.Floor.Encode(),
+	}
+	for _, r := range t.Ranges {
+		s.Ranges = append(s.Ranges, &replicationv1.RangeState{Range: r.Range, Segments: r.Segments, Ledger: r.Ledger, LastTime: r.LastTime})
+	}
+	return s
+}
+
+func loadTopic(s *replicationv1.TopicState) (*Topic, error) {
+	floor, err := keyspace.DecodeMarks(s.GetFloor())
+	if err != nil {
+		return nil, err
+	}
+	t := &Topic{Info: s.GetTopic(), Version: s.GetVersion(), Floor: floor, lastRange: s.GetLastRange(), lastSegment: s.GetLastSegment()}
+	for _, r := range s.GetRanges() {
+		t.Ranges = append(t.Ranges, Range{Range: r.GetRange(), Segments: r.GetSegments(), Ledger: r.GetLedger(), LastTime: r.GetLastTime()})
+	}
+	return t, nil
+}

@@ -1,0 +1,168 @@
+package metadata
+
+import (
+	"cmp"
+	"slices"
+
+	"connectrpc.com/connect/v2"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/braid/braid/internal/fault"
+	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
+	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
+	"github.com/braid/braid/pkg/keyspace"
+)
+
+// copyKey names one node's copy of a segment.
+type copyKey struct {
+	node           string
+	topic, segment uint64
+}
+
+func keyOf(r *replicationv1.Removal) copyKey {
+	return copyKey{r.GetNode(), r.GetTopicId(), r.GetSegment()}
+}
+
+func nameSpan(name string) keyspace.Span {
+	hash := keyspace.HashString(name)
+	return keyspace.Span{Lo: hash, Hi: hash}
+}
+
+var errMoving = fault.New(logv1.Reason_REASON_MOVING, "the topic is passing to another vnode; try again shortly")
+
+func (s *state) owns(span keyspace.Span) error {
+	if s.dormant || !s.arc.Covers(span) {
+		return errMoving
+	}
+	return nil
+}
+
+func (s *state) writable(name string) error {
+	if s.frozen(name) {
+		return errMoving
+	}
+	return s.owns(nameSpan(name))
+}
+
+func (s *state) frozen(name string) bool {
+	return s.split != nil && !s.split.GetReleased() && keyspace.HashString(name) >= s.split.GetToken()
+}
+
+// applyToVnode runs the commands that concern no single topic. Each may be repeated.
+func (m *Machine) applyToVnode(cmd *replicationv1.Command) error {
+	switch change := cmd.GetChange().(type) {
+	case *replicationv1.Command_ConfirmRemovals:
+		for _, removal := range change.ConfirmRemovals.GetRemovals() {
+			if m.removals[keyOf(removal)] == removal.GetVersion() {
+				delete(m.removals, keyOf(removal))
+			}
+		}
+	case *replicationv1.Command_FreezeArc:
+		return m.freeze(change.FreezeArc)
+	case *replicationv1.Command_ReleaseArc:
+		m.release(change.ReleaseArc)
+	case *replicationv1.Command_AbortSplit:
+		m.abort(change.AbortSplit)
+	case *replicationv1.Command_FinishSplit:
+		if m.split.GetTarget() == change.FinishSplit && m.split.GetReleased() {
+			m.split = nil
+		}
+	case *replicationv1.Command_Install:
+		if m.dormant {
+			return m.load(change.Install)
+		}
+	case *replicationv1.Command_Activate:
+		m.dormant = false
+	default:
+		return errUnknownCommand
+	}
+	return nil
+}
+
+func (m *Machine) freeze(split *replicationv1.VnodeSplit) error {
+	_, decided := m.released[split.GetTarget()]
+	switch {
+	case decided || m.split.GetTarget() == split.GetTarget():
+		return nil
+	case m.split != nil || m.dormant:
+		return stale("the vnode is still in another split")
+	case split.GetToken() <= m.arc.Lo || split.GetToken() > m.arc.Hi:
+		return connect.Errorf(connect.CodeFailedPrecondition, "token %016x does not divide the arc %s", split.GetToken(), m.arc)
+	}
+	m.split = split
+	return nil
+}
+
+func (m *Machine) release(target uint32) {
+	if m.split.GetTarget() != target || m.split.GetReleased() {
+		return
+	}
+	for name := range m.topics {
+		if m.frozen(name) {
+			m.put(name, nil)
+		}
+	}
+	m.split = proto.CloneOf(m.split)
+	m.split.Released, m.released[target], m.arc.Hi = true, true, m.split.GetToken()-1
+}
+
+// abort also decides a split that was never frozen, so that a late freeze does nothing.
+func (m *Machine) abort(target uint32) {
+	if _, decided := m.released[target]; decided {
+		return
+	}
+	m.released[target] = false
+	if m.split.GetTarget() == target {
+		m.split = nil
+	}
+}
+
+// Owns tells why the vnode does not serve all the names that hash into span.
+func (m *Machine) Owns(span keyspace.Span) error {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.owns(span)
+}
+
+// Split is the split of this vnode that is under way, or nil.
+func (m *Machine) Split() *replicationv1.VnodeSplit {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.split
+}
+
+// Released reports whether the split towards target was decided for its release.
+func (m *Machine) Released(target uint32) bool {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.released[target]
+}
+
+// Removals lists copies that nodes have yet to delete, up to perNode for each.
+func (m *Machine) Removals(perNode int) []*replicationv1.Removal {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.listRemovals(perNode)
+}
+
+func (s *state) listRemovals(perNode int) []*replicationv1.Removal {
+	var list []*replicationv1.Removal
+	counts := map[string]int{}
+	for key, version := range s.removals {
+		if counts[key.node]++; counts[key.node] > perNode {
+			continue
+		}
+		list = append(list, &replicationv1.Removal{Node: key.node, TopicId: key.topic, Segment: key.segment, Version: version})
+	}
+	slices.SortFunc(list, func(a, b *replicationv1.Removal) int {
+		return cmp.Or(cmp.Compare(a.GetNode(), b.GetNode()), cmp.Compare(a.GetTopicId(), b.GetTopicId()), cmp.Compare(a.GetSegment(), b.GetSegment()))
+	})
+	return list
+}
+
+// Dormant reports whether the vnode is the target of a split and has never served.
+func (m *Machine) Dormant() bool {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.dormant
+}
