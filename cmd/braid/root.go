@@ -29,6 +29,7 @@ Every flag is also an environment variable: --addr is BRAID_ADDR, and
 	// Running a cluster.
 
 	// Operating it.
+	root.AddCommand(clusterCommand())
 
 	// Using it.
 

@@ -95,17 +95,17 @@ func (t *tenure) drain(ctx context.Context, req *rebalancerv1.DrainRequest) (*re
 	if err != nil {
 		return nil, err
 	}
-	res := &rebalancerv1.DrainResponse{Id: node.ID, Name: node.Name}
 	if node.State == ring.Removed {
 		return nil, refusal("%s has been removed for good: to use its host again, start it on an empty data directory", node.Name)
 	}
+	state := ring.Draining
 	if req.GetCancel() {
-		return res, t.mark(ctx, ring.Active, node)
-	}
-	if err := checkRoom(picture, node); err != nil {
+		state = ring.Active
+	} else if err := checkRoom(picture, node); err != nil {
 		return nil, refusal("without %s, %v: start another node first, or relax `braid cluster policy`", node.Name, err)
 	}
-	return res, t.mark(ctx, ring.Draining, node)
+	err = t.mark(ctx, state, node)
+	return &rebalancerv1.DrainResponse{Id: node.ID, Name: node.Name, RingVersion: t.ring.Version()}, err
 }
 
 // checkRoom reports whether the other live nodes can meet the cluster's policies.

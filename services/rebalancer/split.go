@@ -38,7 +38,8 @@ func (t *tenure) reshard(ctx context.Context, req *rebalancerv1.ReshardRequest) 
 	if req.GetVnodes() < have {
 		return nil, refusal("the ring has %d vnodes, and can only grow: ask for that many or more", have)
 	}
-	return &rebalancerv1.ReshardResponse{Vnodes: have}, t.set(ctx, func(s *ring.Settings) { s.TargetVnodes = int(req.GetVnodes()) })
+	err := t.set(ctx, func(s *ring.Settings) { s.TargetVnodes = int(req.GetVnodes()) })
+	return &rebalancerv1.ReshardResponse{Vnodes: have, RingVersion: t.ring.Version()}, err
 }
 
 // AbortReshard implements RebalancerService.

@@ -77,6 +77,7 @@ func (e evidence) status() *rebalancerv1.GetStatusResponse {
 		Contents:     &rebalancerv1.Contents{},
 		PlannedMoves: uint32(len(e.plan.Changes) + len(e.plan.Blocked)),
 		Splitting:    splitting,
+		Trouble:      e.leases[e.holder()].GetTrouble(),
 	}
 	for _, g := range e.Groups {
 		summary := &rebalancerv1.VnodeSummary{Id: g.Vnode, Health: healthy, Leader: g.Leader, Voters: g.Voters, Learners: g.Learners}

@@ -820,8 +820,10 @@ func (x *ReshardRequest) GetVnodes() uint32 {
 
 // ReshardResponse gives the starting point.
 type ReshardResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Vnodes        uint32                 `protobuf:"varint,1,opt,name=vnodes,proto3" json:"vnodes,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Vnodes uint32                 `protobuf:"varint,1,opt,name=vnodes,proto3" json:"vnodes,omitempty"`
+	// A status shows the progress once it has this version.
+	RingVersion   uint64 `protobuf:"varint,2,opt,name=ring_version,json=ringVersion,proto3" json:"ring_version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -859,6 +861,13 @@ func (*ReshardResponse) Descriptor() ([]byte, []int) {
 func (x *ReshardResponse) GetVnodes() uint32 {
 	if x != nil {
 		return x.Vnodes
+	}
+	return 0
+}
+
+func (x *ReshardResponse) GetRingVersion() uint64 {
+	if x != nil {
+		return x.RingVersion
 	}
 	return 0
 }
@@ -1001,9 +1010,11 @@ func (x *DrainRequest) GetCancel() bool {
 
 // DrainResponse identifies the node, whose progress GetStatus shows.
 type DrainResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// A status shows the progress once it has this version.
+	RingVersion   uint64 `protobuf:"varint,3,opt,name=ring_version,json=ringVersion,proto3" json:"ring_version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1050,6 +1061,13 @@ func (x *DrainResponse) GetName() string {
 		return x.Name
 	}
 	return ""
+}
+
+func (x *DrainResponse) GetRingVersion() uint64 {
+	if x != nil {
+		return x.RingVersion
+	}
+	return 0
 }
 
 // RemoveRequest names the node.
@@ -1677,18 +1695,20 @@ const file_braid_rebalancer_v1_rebalancer_proto_rawDesc = "" +
 	"\x11SetPolicyResponse\x127\n" +
 	"\bsettings\x18\x01 \x01(\v2\x1b.braid.topology.v1.SettingsR\bsettings\"(\n" +
 	"\x0eReshardRequest\x12\x16\n" +
-	"\x06vnodes\x18\x01 \x01(\rR\x06vnodes\")\n" +
+	"\x06vnodes\x18\x01 \x01(\rR\x06vnodes\"L\n" +
 	"\x0fReshardResponse\x12\x16\n" +
-	"\x06vnodes\x18\x01 \x01(\rR\x06vnodes\"\x15\n" +
+	"\x06vnodes\x18\x01 \x01(\rR\x06vnodes\x12!\n" +
+	"\fring_version\x18\x02 \x01(\x04R\vringVersion\"\x15\n" +
 	"\x13AbortReshardRequest\".\n" +
 	"\x14AbortReshardResponse\x12\x16\n" +
 	"\x06vnodes\x18\x01 \x01(\rR\x06vnodes\":\n" +
 	"\fDrainRequest\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x16\n" +
-	"\x06cancel\x18\x02 \x01(\bR\x06cancel\"3\n" +
+	"\x06cancel\x18\x02 \x01(\bR\x06cancel\"V\n" +
 	"\rDrainResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"#\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12!\n" +
+	"\fring_version\x18\x03 \x01(\x04R\vringVersion\"#\n" +
 	"\rRemoveRequest\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\"4\n" +
 	"\x0eRemoveResponse\x12\x0e\n" +

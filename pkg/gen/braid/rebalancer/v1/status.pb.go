@@ -137,7 +137,9 @@ type GetStatusResponse struct {
 	// How many vnodes are to be moved.
 	PlannedMoves uint32 `protobuf:"varint,10,opt,name=planned_moves,json=plannedMoves,proto3" json:"planned_moves,omitempty"`
 	// A split is in flight.
-	Splitting     bool `protobuf:"varint,11,opt,name=splitting,proto3" json:"splitting,omitempty"`
+	Splitting bool `protobuf:"varint,11,opt,name=splitting,proto3" json:"splitting,omitempty"`
+	// Why the lease holder's last round of work failed, if it did.
+	Trouble       string `protobuf:"bytes,12,opt,name=trouble,proto3" json:"trouble,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -247,6 +249,13 @@ func (x *GetStatusResponse) GetSplitting() bool {
 		return x.Splitting
 	}
 	return false
+}
+
+func (x *GetStatusResponse) GetTrouble() string {
+	if x != nil {
+		return x.Trouble
+	}
+	return ""
 }
 
 // Finding is something that the operator should know.
@@ -632,7 +641,7 @@ var File_braid_rebalancer_v1_status_proto protoreflect.FileDescriptor
 const file_braid_rebalancer_v1_status_proto_rawDesc = "" +
 	"\n" +
 	" braid/rebalancer/v1/status.proto\x12\x13braid.rebalancer.v1\x1a braid/topology/v1/topology.proto\"\x12\n" +
-	"\x10GetStatusRequest\"\x86\x04\n" +
+	"\x10GetStatusRequest\"\xa0\x04\n" +
 	"\x11GetStatusResponse\x123\n" +
 	"\x06health\x18\x01 \x01(\x0e2\x1b.braid.rebalancer.v1.HealthR\x06health\x128\n" +
 	"\bfindings\x18\x02 \x03(\v2\x1c.braid.rebalancer.v1.FindingR\bfindings\x12\x1d\n" +
@@ -646,7 +655,8 @@ const file_braid_rebalancer_v1_status_proto_rawDesc = "" +
 	"\bcontents\x18\t \x01(\v2\x1d.braid.rebalancer.v1.ContentsR\bcontents\x12#\n" +
 	"\rplanned_moves\x18\n" +
 	" \x01(\rR\fplannedMoves\x12\x1c\n" +
-	"\tsplitting\x18\v \x01(\bR\tsplitting\"r\n" +
+	"\tsplitting\x18\v \x01(\bR\tsplitting\x12\x18\n" +
+	"\atrouble\x18\f \x01(\tR\atrouble\"r\n" +
 	"\aFinding\x123\n" +
 	"\x06health\x18\x01 \x01(\x0e2\x1b.braid.rebalancer.v1.HealthR\x06health\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x18\n" +
