@@ -22,8 +22,7 @@ func (r *Replica) Fill(ctx context.Context, req *replicationv1.FillRequest) (*re
 	spec := segment.Spec(req.GetAssignment())
 	defer r.release(spec.ID)
 	r.release(spec.ID)
-	// This node comes last: what is intact of a damaged copy may be damaged on all the others.
-	f := &fetcher{replica: r, req: req, sources: append(req.GetSources(), r.Node)}
+	f := &fetcher{replica: r, req: req, sources: req.GetSources()}
 	err := r.Store.Fill(ctx, spec, req.GetEnd(), f.fetch)
 	if err == nil && req.GetSealed() {
 		err = r.Store.Seal(ctx, spec.ID, req.GetEnd())
