@@ -16,6 +16,8 @@ import (
 
 	"connectrpc.com/connect/v2"
 	"github.com/spf13/cobra"
+
+	"github.com/braid/braid/internal/gcpace"
 )
 
 // Exit codes. A command may define others, from 3 up.
@@ -28,6 +30,7 @@ const (
 func main() { os.Exit(run()) }
 
 func run() int {
+	gcpace.Start()
 	// A closed pipe becomes a write error, so that commands clean up.
 	signal.Ignore(syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

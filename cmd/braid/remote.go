@@ -3,21 +3,21 @@ package main
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
-	"os"
 	"strings"
 
 	"connectrpc.com/connect/v2"
 	"github.com/spf13/cobra"
 
+	"github.com/braid/braid/internal/auth/pki"
+	"github.com/braid/braid/internal/node"
 	"github.com/braid/braid/internal/rpc"
 )
 
-const defaultAddr = "127.0.0.1:7400"
+const defaultAddr = node.DefaultListen
 
 // remote holds the flags of the commands that call a cluster.
 type remote struct {
@@ -47,13 +47,9 @@ func (r *remote) tlsConfig() (*tls.Config, error) {
 		}
 		return nil, nil
 	}
-	pem, err := os.ReadFile(r.caFile)
+	roots, err := pki.ReadAuthorities(r.caFile)
 	if err != nil {
 		return nil, fmt.Errorf("--tls-ca: %w", err)
-	}
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(pem) {
-		return nil, fmt.Errorf("--tls-ca: %s holds no PEM certificate; give the cluster's ca.pem", r.caFile)
 	}
 	return &tls.Config{RootCAs: roots}, nil
 }

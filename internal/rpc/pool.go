@@ -19,6 +19,8 @@ import (
 const (
 	dialTimeout = 2 * time.Second
 	idleTimeout = 90 * time.Second
+	// Probes visit every member in turn, and must not hold a connection to each.
+	gossipIdleTimeout = 6 * time.Second
 	// A black-holed connection is dropped after the sum of these two.
 	clientPingAfter   = 2 * time.Second
 	clientPingTimeout = 3 * time.Second
@@ -92,6 +94,7 @@ func NewPool(cfg PoolConfig) *Pool {
 			DisableCompression: true,
 		}
 	}
+	p.transports[Gossip].IdleConnTimeout = gossipIdleTimeout
 	return p
 }
 

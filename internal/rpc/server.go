@@ -9,11 +9,14 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"connectrpc.com/connect/v2"
 	"connectrpc.com/connect/v2/connecthttp"
 	"connectrpc.com/connect/v2/connectproto"
+
+	"github.com/braid/braid/internal/notify"
 )
 
 const (
@@ -21,6 +24,8 @@ const (
 	MaxHeaderBytes = 64 << 10
 
 	headerTimeout = 10 * time.Second
+	// flushTime lets the last responses leave before their connections close.
+	flushTime = 50 * time.Millisecond
 	// Servers are more patient than clients: they have no call to fail over,
 	// and their clients may be on slow links.
 	serverPingAfter   = 5 * time.Second
@@ -62,6 +67,8 @@ type ServerConfig struct {
 type Server struct {
 	listener net.Listener
 	http     *http.Server
+
+	active atomic.Int64 // requests being handled
 
 	mu       sync.RWMutex
 	closed   bool
@@ -107,6 +114,8 @@ func (s *Server) Serve(handler http.Handler) error {
 			panic(http.ErrAbortHandler)
 		}
 		defer s.handlers.Done()
+		s.active.Add(1)
+		defer s.active.Add(-1)
 		handler.ServeHTTP(w, withResponse(w, req))
 	})
 	var err error
@@ -133,6 +142,15 @@ func (s *Server) enter() bool {
 // Shutdown stops accepting calls, lets those under way finish until ctx ends,
 // and then closes the server.
 func (s *Server) Shutdown(ctx context.Context) {
+	ctx, drained := context.WithCancel(ctx)
+	defer drained()
+	// net/http would give every idle HTTP/2 connection a second to close itself.
+	go func() {
+		defer drained()
+		for idle := false; notify.Wait(ctx, nil, flushTime) && (!idle || s.active.Load() > 0); {
+			idle = s.active.Load() == 0
+		}
+	}()
 	_ = s.http.Shutdown(ctx) // whatever outlasts ctx is cut off next
 	s.Close()
 }

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -27,6 +28,8 @@ import (
 
 	"github.com/braid/braid/internal/buildinfo"
 )
+
+const flushTimeout = 2 * time.Second
 
 // Telemetry is where one process or node reports. A nil field reports nothing.
 type Telemetry struct {
@@ -47,7 +50,8 @@ func ForNode(ctx context.Context, name string, logger *slog.Logger) (Telemetry, 
 		return t, err
 	}
 	if err := errors.Join(t.startTraces(ctx, source), t.startMetrics(ctx, source)); err != nil {
-		return t, errors.Join(err, t.Close(ctx))
+		t.Close(ctx)
+		return t, err
 	}
 	return t, nil
 }
@@ -124,11 +128,14 @@ func (t Telemetry) OrNoop() Telemetry {
 	return t
 }
 
-// Close exports what is still buffered, until ctx ends.
-func (t Telemetry) Close(ctx context.Context) error {
-	var err error
+// Close exports what is still buffered. A collector that is down costs a short
+// wait and a warning, and never fails the process.
+func (t Telemetry) Close(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
+	defer cancel()
 	for _, shutdown := range t.shutdown {
-		err = errors.Join(err, shutdown(ctx))
+		if err := shutdown(ctx); err != nil {
+			t.OrNoop().Logger.Warn("could not export the last telemetry", "error", err)
+		}
 	}
-	return err
 }
