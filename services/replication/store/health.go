@@ -115,7 +115,7 @@ func (s *Store) observe(meter metric.Meter) (metric.Registration, error) {
 	return meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
 		o.ObserveInt64(free, int64(s.Health().Free))
 		o.ObserveInt64(queued, s.backlog.size())
-		o.ObserveInt64(damaged, int64(len(s.inventory.Select(inventory.Damaged))))
+		o.ObserveInt64(damaged, int64(len(s.inventory.Damaged())))
 		return nil
 	}, free, queued, damaged)
 }

@@ -75,12 +75,45 @@ func (g *segment) fetch(_ context.Context, from uint64) ([]byte, error) {
 	return g.bytes(i, min(i+3, len(g.batches))), nil
 }
 
+// countingFS counts the files that are open.
+type countingFS struct {
+	vfs.FS
+	open *atomic.Int64
+}
+
+type countedFile struct {
+	vfs.File
+	open *atomic.Int64
+}
+
+func (fs countingFS) Open(name string, _ ...vfs.OpenOption) (vfs.File, error) {
+	return fs.count(fs.FS.Open(name))
+}
+
+func (fs countingFS) OpenReadWrite(name string, category vfs.DiskWriteCategory, _ ...vfs.OpenOption) (vfs.File, error) {
+	return fs.count(fs.FS.OpenReadWrite(name, category))
+}
+
+func (fs countingFS) count(file vfs.File, err error) (vfs.File, error) {
+	if err != nil {
+		return nil, err
+	}
+	fs.open.Add(1)
+	return countedFile{file, fs.open}, nil
+}
+
+func (f countedFile) Close() error {
+	f.open.Add(-1)
+	return f.File.Close()
+}
+
 // rig is a store on a disk that a test can fail, damage and cut the power of.
 type rig struct {
 	*store.Store
-	t     *testing.T
-	mem   *vfs.MemFS
-	fault atomic.Pointer[errorfs.InjectorFunc]
+	t           *testing.T
+	mem         *vfs.MemFS
+	fault       atomic.Pointer[errorfs.InjectorFunc]
+	descriptors atomic.Int64
 
 	mu       sync.Mutex
 	reported []store.ID // by OnDamage
@@ -106,7 +139,7 @@ func (r *rig) open(fresh bool) error {
 
 func (r *rig) launch(fresh bool) error {
 	s, err := store.Open(store.Config{
-		FS: errorfs.Wrap(r.mem, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		FS: errorfs.Wrap(countingFS{r.mem, &r.descriptors}, errorfs.InjectorFunc(func(op errorfs.Op) error {
 			if fault := r.fault.Load(); fault != nil {
 				return (*fault)(op)
 			}
@@ -125,7 +158,10 @@ func (r *rig) launch(fresh bool) error {
 	return err
 }
 
-func (r *rig) stop() { _ = r.Close() }
+func (r *rig) stop() {
+	_ = r.Close() // it fails if the disk does
+	assert.Zero(r.t, r.descriptors.Load(), "files were left open")
+}
 
 // restart is a new process on the same disk, which keeps what was not synced.
 func (r *rig) restart(meanwhile ...func()) {

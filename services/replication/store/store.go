@@ -170,14 +170,16 @@ func (s *Store) Close() error {
 }
 
 // Copies yields the copies that the store holds, in order of ID.
-func (s *Store) Copies() iter.Seq[Spec] { return slices.Values(s.specs(inventory.Present)) }
+func (s *Store) Copies() iter.Seq[Spec] {
+	return slices.Values(sortedSpecs(s.inventory.Select(inventory.Present)))
+}
 
 // Damaged lists the copies that were found damaged, and not since rebuilt or deleted.
-func (s *Store) Damaged() []Spec { return s.specs(inventory.Damaged) }
+func (s *Store) Damaged() []Spec { return sortedSpecs(s.inventory.Damaged()) }
 
-func (s *Store) specs(flags inventory.Flags) []Spec {
+func sortedSpecs(entries map[inventory.Key]inventory.Entry) []Spec {
 	var specs []Spec
-	for key, e := range s.inventory.Select(flags) {
+	for key, e := range entries {
 		specs = append(specs, specOf(ID(key), e))
 	}
 	slices.SortFunc(specs, func(a, b Spec) int {

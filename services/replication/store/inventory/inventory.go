@@ -8,6 +8,7 @@
 package inventory
 
 import (
+	"maps"
 	"sync"
 
 	"github.com/braid/braid/services/replication/store/disk"
@@ -24,6 +25,7 @@ type Inventory struct {
 	mu      sync.Mutex
 	entries map[Key]Entry
 	changed map[Key]Entry
+	damaged map[Key]Entry
 	span    Span
 	version uint64 // rises with each change
 
@@ -48,6 +50,7 @@ func Open(d *disk.Disk, path string, create bool) (*Inventory, error) {
 	if err != nil {
 		return nil, err
 	}
+	v.damaged = v.Select(Damaged)
 	return v, nil
 }
 
@@ -62,10 +65,21 @@ func (v *Inventory) Get(key Key) Entry {
 func (v *Inventory) Put(key Key, e Entry) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.entries[key] != e {
-		v.entries[key], v.changed[key] = e, e
-		v.version++
+	if v.entries[key] == e {
+		return
 	}
+	v.entries[key], v.changed[key] = e, e
+	v.version++
+	if delete(v.damaged, key); e.Is(Damaged) {
+		v.damaged[key] = e
+	}
+}
+
+// Damaged is Select(Damaged) for those who ask often: it does not look at the other entries.
+func (v *Inventory) Damaged() map[Key]Entry {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return maps.Clone(v.damaged)
 }
 
 // Select returns the entries that have any of the flags.

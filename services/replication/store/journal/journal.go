@@ -95,7 +95,10 @@ type Writer struct {
 // Add stages an entry of size bytes, which fill must copy in.
 func (w *Writer) Add(topic, segment uint64, at int64, size int, fill func([]byte)) {
 	start := len(w.pending)
-	w.pending = slices.Grow(w.pending, headerSize+size)[:start+headerSize+size]
+	if cap(w.pending)-start < headerSize+size {
+		w.pending = slices.Grow(w.pending, start+headerSize+size) // doubles, where append would creep
+	}
+	w.pending = w.pending[:start+headerSize+size]
 	h, data := w.pending[start:start+headerSize], w.pending[start+headerSize:]
 	fill(data)
 	le.PutUint32(h[4:], record.Checksum(data))
