@@ -10,8 +10,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.opentelemetry.io/otel/metric"
-
-	"github.com/braid/braid/services/replication/store/inventory"
 )
 
 const (
