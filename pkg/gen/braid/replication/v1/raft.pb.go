@@ -89,8 +89,10 @@ type DeliverRequest struct {
 	// Whether the sender has heard from the receiver lately.
 	Hearing bool `protobuf:"varint,3,opt,name=hearing,proto3" json:"hearing,omitempty"`
 	// Set while the sender must not lead: its disk hangs, or it is shutting down.
-	Unfit         bool            `protobuf:"varint,4,opt,name=unfit,proto3" json:"unfit,omitempty"`
-	Envelopes     []*RaftEnvelope `protobuf:"bytes,5,rep,name=envelopes,proto3" json:"envelopes,omitempty"`
+	Unfit     bool            `protobuf:"varint,4,opt,name=unfit,proto3" json:"unfit,omitempty"`
+	Envelopes []*RaftEnvelope `protobuf:"bytes,5,rep,name=envelopes,proto3" json:"envelopes,omitempty"`
+	// Set while the sender shares a group with the receiver, and so wants its heartbeats.
+	Watching      bool `protobuf:"varint,6,opt,name=watching,proto3" json:"watching,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -158,6 +160,13 @@ func (x *DeliverRequest) GetEnvelopes() []*RaftEnvelope {
 		return x.Envelopes
 	}
 	return nil
+}
+
+func (x *DeliverRequest) GetWatching() bool {
+	if x != nil {
+		return x.Watching
+	}
+	return false
 }
 
 // RaftGreeting opens a stream.
@@ -1174,13 +1183,14 @@ var File_braid_replication_v1_raft_proto protoreflect.FileDescriptor
 
 const file_braid_replication_v1_raft_proto_rawDesc = "" +
 	"\n" +
-	"\x1fbraid/replication/v1/raft.proto\x12\x14braid.replication.v1\x1a braid/replication/v1/vnode.proto\x1a braid/topology/v1/topology.proto\"\xd8\x01\n" +
+	"\x1fbraid/replication/v1/raft.proto\x12\x14braid.replication.v1\x1a braid/replication/v1/vnode.proto\x1a braid/topology/v1/topology.proto\"\xf4\x01\n" +
 	"\x0eDeliverRequest\x12>\n" +
 	"\bgreeting\x18\x01 \x01(\v2\".braid.replication.v1.RaftGreetingR\bgreeting\x12\x14\n" +
 	"\x05round\x18\x02 \x01(\x04R\x05round\x12\x18\n" +
 	"\ahearing\x18\x03 \x01(\bR\ahearing\x12\x14\n" +
 	"\x05unfit\x18\x04 \x01(\bR\x05unfit\x12@\n" +
-	"\tenvelopes\x18\x05 \x03(\v2\".braid.replication.v1.RaftEnvelopeR\tenvelopes\"X\n" +
+	"\tenvelopes\x18\x05 \x03(\v2\".braid.replication.v1.RaftEnvelopeR\tenvelopes\x12\x1a\n" +
+	"\bwatching\x18\x06 \x01(\bR\bwatching\"X\n" +
 	"\fRaftGreeting\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x124\n" +
 	"\x05start\x18\x02 \x01(\v2\x1e.braid.replication.v1.RaftMarkR\x05start\"4\n" +

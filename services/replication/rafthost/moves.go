@@ -1,0 +1,233 @@
+package rafthost
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"connectrpc.com/connect/v2"
+
+	"github.com/braid/braid/internal/rpc"
+	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
+	"github.com/braid/braid/pkg/gen/braid/replication/v1/replicationv1connect"
+	topologyv1 "github.com/braid/braid/pkg/gen/braid/topology/v1"
+	"github.com/braid/braid/pkg/ring"
+	"github.com/braid/braid/services/replication/rafthost/roster"
+)
+
+// patience is how long a move waits for an obstacle to go away before it reports it.
+const patience = 3 * time.Second
+
+// step is what a move needs next, as judged from the leader's present state. So a move can be
+// repeated, or taken up by another leader, at any point. The zero step waits for a learner that
+// is catching up, for as long as the caller does.
+type step struct {
+	done     bool
+	propose  *replicationv1.RaftProposal
+	obstacle string
+	refusal  error
+}
+
+func blocked(format string, args ...any) step { return step{obstacle: fmt.Sprintf(format, args...)} }
+
+type peerClient = replicationv1connect.PeerVnodeServiceClient
+
+func (s steward) RaiseEpoch(ctx context.Context, req *replicationv1.RaiseEpochRequest) (*replicationv1.RaiseEpochResponse, error) {
+	res := &replicationv1.RaiseEpochResponse{}
+	return steer(ctx, s.Host, req, res, peerClient.RaiseEpoch, func(r *replica) step {
+		res.Status = r.status()
+		return step{done: true}
+	})
+}
+
+func (s steward) AddReplica(ctx context.Context, req *replicationv1.AddReplicaRequest) (*replicationv1.AddReplicaResponse, error) {
+	if req.Node == "" {
+		return nil, connect.NewError(connect.CodeInvalidArgument, "node must name the node that is to get a replica")
+	}
+	return steer(ctx, s.Host, req, &replicationv1.AddReplicaResponse{}, peerClient.AddReplica, func(r *replica) step {
+		return r.stepToAdd(req.Node, req.Promote)
+	})
+}
+
+func (s steward) RemoveReplica(ctx context.Context, req *replicationv1.RemoveReplicaRequest) (*replicationv1.RemoveReplicaResponse, error) {
+	if req.Node == "" || req.Node == req.Successor {
+		return nil, connect.NewError(connect.CodeInvalidArgument, "node must name the node that is to lose its replica, and differ from successor")
+	}
+	return steer(ctx, s.Host, req, &replicationv1.RemoveReplicaResponse{}, peerClient.RemoveReplica, func(r *replica) step {
+		return r.stepToRemove(req.Node, req.Successor)
+	})
+}
+
+func (s steward) TransferLeadership(ctx context.Context, req *replicationv1.TransferLeadershipRequest) (*replicationv1.TransferLeadershipResponse, error) {
+	return steer(ctx, s.Host, req, &replicationv1.TransferLeadershipResponse{}, peerClient.TransferLeadership, func(r *replica) step {
+		return r.stepToTransfer(req.Node)
+	})
+}
+
+func (r *replica) stepToAdd(node string, promote bool) step {
+	switch m := r.roster.On(node); {
+	case r.roster.Chore() != nil:
+		return blocked("an earlier change of members is unfinished")
+	case m == nil:
+		return step{propose: &replicationv1.RaftProposal{Action: &replicationv1.RaftProposal_AddLearner{AddLearner: node}}}
+	case m.Role == roster.Voter:
+		return step{done: true}
+	case !r.caughtUp(m, r.progress()):
+		return r.awaitLearner(node)
+	case promote:
+		return r.stepToSwap(node, "")
+	}
+	return step{done: true}
+}
+
+func (r *replica) stepToRemove(node, successor string) step {
+	leaver, heir := r.roster.On(node), r.roster.On(successor)
+	switch {
+	case r.roster.Chore() != nil:
+		return blocked("a change of members is unfinished")
+	case successor != "" && heir == nil:
+		return step{refusal: unsafe("node %s has no replica of vnode %d to succeed node %s with: add it first", successor, r.vnode, node)}
+	case heir.GetRole() != roster.Learner && leaver == nil:
+		return step{done: true}
+	case heir.GetRole() != roster.Learner:
+		return r.stepToSwap("", node)
+	case !r.caughtUp(heir, r.progress()):
+		return r.awaitLearner(successor)
+	case leaver.GetRole() != roster.Voter:
+		return r.stepToSwap(successor, "")
+	}
+	return r.stepToSwap(successor, node)
+}
+
+func (r *replica) stepToSwap(promote, remove string) step {
+	body := &replicationv1.RaftProposal{
+		Action: &replicationv1.RaftProposal_Swap{Swap: &replicationv1.RosterSwap{Promote: promote, Remove: remove}},
+	}
+	switch next, _, err := r.roster.Apply(body); {
+	case err != nil:
+		return step{refusal: unsafe("node %s cannot leave vnode %d: %v", remove, r.vnode, err)}
+	case !next.Quorum(r.host.up):
+		return blocked("too few of the voters that would remain are reachable")
+	case remove == r.host.cfg.Node && r.abdicate():
+		return blocked("node %s has not managed to give up the lead", remove)
+	case remove == r.host.cfg.Node && promote == "":
+		return blocked("no other voter can take the lead from node %s", remove)
+	}
+	// A leaver that still leads has only the learner to follow it, once that votes.
+	return step{propose: body}
+}
+
+func (r *replica) stepToTransfer(node string) step {
+	switch m := r.roster.On(node); {
+	case !roster.Stays(m):
+		return step{refusal: unsafe("node %s is not a voter of vnode %d", node, r.vnode)}
+	case m.Replica == r.id:
+		return step{done: true}
+	case !r.host.fit(node) || !r.caughtUp(m, r.progress()):
+		return blocked("node %s is unreachable, behind or unwilling to lead", node)
+	default:
+		r.transferTo(m.Replica)
+		return blocked("node %s has not taken the lead", node)
+	}
+}
+
+func (r *replica) awaitLearner(node string) step {
+	if !r.host.fit(node) {
+		return blocked("the learner on node %s is unreachable, stalled or shutting down", node)
+	}
+	return step{}
+}
+
+type guardedRequest interface {
+	GetVnode() uint32
+	GetEpoch() *topologyv1.Epoch
+}
+
+// steer takes a move's steps for as long as this node leads, and otherwise passes the call to the
+// leader. Each node that passes it on knows of a later term than the last, so it cannot go round.
+func steer[Req guardedRequest, Res any](
+	ctx context.Context, h *Host, req Req, res *Res,
+	forward func(peerClient, context.Context, Req) (*Res, error), next func(*replica) step,
+) (*Res, error) {
+	m := move{epoch: ring.EpochFromProto(req.GetEpoch()), next: next}
+	g, ok := h.Group(req.GetVnode())
+	if !ok {
+		return nil, noReplica(h.cfg.Node, req.GetVnode())
+	}
+	for lastProgress := time.Now(); ctx.Err() == nil; {
+		if leader := cmp.Or(g.Leader(), m.heir); leader != "" && leader != h.cfg.Node {
+			client, err := h.cfg.Dial(rpc.Control, leader)
+			if err != nil {
+				return nil, verdict(err)
+			}
+			res, err := forward(replicationv1connect.NewPeerVnodeServiceClient(client), ctx, req)
+			return res, verdict(err)
+		}
+		switch s := m.take(ctx, g); {
+		case s.done:
+			return res, nil
+		case s.refusal != nil:
+			return nil, verdict(s.refusal)
+		case s.obstacle == "":
+			lastProgress = time.Now()
+			if s.propose != nil {
+				continue
+			}
+		case time.Since(lastProgress) > patience:
+			return nil, connect.Errorf(connect.CodeUnavailable, "vnode %d: %s", g.vnode, s.obstacle)
+		}
+		pause(ctx)
+	}
+	return nil, verdict(ctx.Err())
+}
+
+// move is the progress of one call on one node.
+type move struct {
+	epoch ring.Epoch
+	next  func(*replica) step
+	// raisedIn is the term in which the call has committed its epoch. That also proves that the
+	// roster which it goes on to judge is not a deposed leader's.
+	raisedIn uint64
+	// heir is a voter to go on with, once the move has deleted the replica that it began on.
+	heir string
+}
+
+// take works out the next step, and makes its proposal if it has one.
+func (m *move) take(ctx context.Context, g *Group) step {
+	var s step
+	var term uint64
+	var heir string
+	err := g.host.call(ctx, func() error {
+		r := g.replica
+		if r.tenure == nil {
+			s = blocked("it has no leader")
+			heir = roster.FromProto(g.host.records[g.vnode].GetTombstone()).First(roster.Voter).GetNode()
+			return nil
+		}
+		if _, err := r.roster.Raise(m.epoch); err != nil {
+			return err
+		}
+		if term = r.tenure.term; term == m.raisedIn {
+			s = m.next(r)
+		} else {
+			s = step{propose: &replicationv1.RaftProposal{}}
+		}
+		return nil
+	})
+	if err == nil && s.propose != nil {
+		s.propose.Epoch = m.epoch.Proto()
+		if _, err = g.propose(ctx, s.propose); err == nil {
+			m.raisedIn = term
+		}
+	}
+	switch {
+	case err == nil:
+		m.heir = heir
+		return s
+	case errors.Is(err, ErrStaleEpoch), errors.Is(err, errStopped):
+		return step{refusal: err}
+	}
+	return blocked("%v", err) // dropped, overtaken, deposed or in doubt: look again
+}

@@ -1,0 +1,39 @@
+package rafthost
+
+// reads are the barriers that wait on a leader. One batch at a time is put to a quorum, and those
+// that arrive meanwhile form the next.
+type reads struct {
+	waiting []chan<- error
+	asked   []chan<- error
+	// index is what must be applied before asked can go. It is zero until a quorum has answered.
+	index uint64
+}
+
+func (r *replica) read(done chan<- error) {
+	if r.tenure == nil {
+		done <- ErrNotLeader
+		return
+	}
+	r.tenure.waiting = append(r.tenure.waiting, done)
+	r.touch()
+}
+
+// serveReads must not run before an entry of the leader's term has been applied: until then a sole
+// voter that has restarted answers with a stale index.
+func (r *replica) serveReads() {
+	s := &r.tenure.reads
+	if s.index != 0 && s.index <= r.applied {
+		release(s.asked, nil)
+		s.asked, s.index = nil, 0
+	}
+	if len(s.asked) == 0 && len(s.waiting) > 0 {
+		s.asked, s.waiting = s.waiting, nil
+		r.raft.ReadIndex(nil)
+	}
+}
+
+func release(barriers []chan<- error, err error) {
+	for _, done := range barriers {
+		done <- err
+	}
+}
