@@ -188,7 +188,8 @@ func TestLostOrDamagedInventoryNamesTheRemedy(t *testing.T) {
 			require.ErrorContains(t, r.open(at%2 == 0), "rejoin as a new node", "byte %d", at)
 			r.flip(path, at)
 		}
-		for size := len(r.file(path)) - 1; size >= 0; size-- {
+		for len(r.file(path)) > 0 {
+			size := len(r.file(path)) - 1
 			r.truncate(path, size)
 			require.ErrorContains(t, r.open(false), "rejoin as a new node", "size %d", size)
 		}

@@ -60,7 +60,7 @@ func (g *segment) number(offset uint64) int {
 	return int(offset-g.Base) / recordsPerBatch
 }
 func (g *segment) end() uint64  { return g.offset(len(g.batches)) }
-func (g *segment) path() string { return "store/segments/" + g.ID.String() }
+func (g *segment) path() string { return "store/segments/" + g.String() }
 
 func (g *segment) bytes(from, to int) (all []byte) {
 	for _, b := range g.batches[from:to] {
