@@ -137,6 +137,11 @@ func (c *crashTest) step() {
 		}
 	case n < 96:
 		end := g.offset(c.random.IntN(len(g.batches)))
+		if p.deleting {
+			// A delete cut short leaves damage, and a rebuilt copy holds only what it is told to.
+			// No sealer names an end below what was acknowledged.
+			end = max(end, p.end)
+		}
 		if c.Fill(ctx, g.Spec, end, g.fetch) == nil {
 			c.note(g, func(p *promise) { p.known, p.end = true, max(p.end, min(end, c.ceiling(g, *p))) })
 		}
