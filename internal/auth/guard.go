@@ -60,8 +60,8 @@ type caller struct {
 type callerKey struct{}
 
 // Admit authenticates a request. It returns ctx with the caller in it, and a
-// function to call when the request is done. Should the caller's token expire
-// or be revoked before then, it calls cut with the reason.
+// function to call, once or more, when the request is done. Should the caller's
+// token expire or be revoked before then, it calls cut with the reason.
 func (g *Guard) Admit(ctx context.Context, req *http.Request, cut context.CancelCauseFunc) (context.Context, func(), error) {
 	c, done := &caller{name: "anonymous", from: req.RemoteAddr}, func() {}
 	if g.cfg.Keyring == nil {

@@ -109,6 +109,8 @@ func (f *front) serve(w http.ResponseWriter, req *http.Request) error {
 	case via != "" && !isPublic:
 		return connect.NewError(connect.CodePermissionDenied, "only public procedures are forwarded")
 	case via != "" || isPublic && !isHosted:
+		// The serving node watches the token, and can end a stream with the reason.
+		done()
 		return f.forward(w, req, spec, via)
 	case !isHosted && rpc.IsPeerProcedure(req.URL.Path):
 		return connect.Errorf(connect.CodeUnimplemented, "node %s does not host this procedure", f.node.cfg.Name)

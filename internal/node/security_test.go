@@ -79,11 +79,10 @@ func secured(t *testing.T, test func(*testing.T, *cluster, authority)) {
 func call(t *testing.T, client *connect.Client, spec connect.Spec, request any) error {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
-	stream, err := client.CallServerStream(ctx, spec, request)
-	if err != nil {
-		return err
-	}
+	stream, err := client.CallClientStream(ctx, spec)
+	require.NoError(t, err)
 	defer stream.Close()
+	_, _ = stream.Send(request), stream.CloseSend() // Receive gives the reason for any failure
 	if err := stream.Receive(&emptypb.Empty{}); !errors.Is(err, io.EOF) {
 		return err
 	}
