@@ -63,7 +63,8 @@ func TestOlderRingChangesNothingAndAClashIsSettledAlike(t *testing.T) {
 	simulate(t, func(c *cluster) {
 		nodes := c.form(3)
 		first := c.genesis("blue")
-		one, other := c.must(first.WithHolder("x", ring.Epoch{})), c.must(first.WithHolder("y", ring.Epoch{}))
+		one := c.must(first.WithEpoch(ring.Epoch{Counter: 1, Holder: "x"}))
+		other := c.must(first.WithEpoch(ring.Epoch{Counter: 1, Holder: "y"}))
 		c.net.Isolate("n0")
 		nodes[0].offer(other)
 		nodes[1].offer(one)
