@@ -7,13 +7,10 @@
 package cursor
 
 import (
-	"encoding/base64"
-	"encoding/binary"
 	"errors"
 
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 	"github.com/braid/braid/pkg/keyspace"
-	"github.com/braid/braid/pkg/record"
 )
 
 // Cursor says that every record below its key's mark has been read. It is immutable.
@@ -22,38 +19,20 @@ type Cursor struct {
 	Marks keyspace.Marks
 }
 
-// The text is URL-safe base64 of the version, the topic id, the marks, and a checksum of those.
-const (
-	version    = 1
-	prefixSize = 1 + 8
-	sumSize    = 4
-	maxText    = 64 << 10
-)
-
 // ErrGarbled is returned for text that String did not make.
 var ErrGarbled = errors.New("the cursor is garbled; pass one exactly as it was given, or none to read from the start")
 
 // String is the opaque text that clients keep.
-func (c Cursor) String() string {
-	data := append(binary.LittleEndian.AppendUint64([]byte{version}, c.Topic), c.Marks.Encode()...)
-	return base64.RawURLEncoding.EncodeToString(binary.LittleEndian.AppendUint32(data, record.Checksum(data)))
-}
+func (c Cursor) String() string { return encode(kindCursor, c.Topic, c.Marks.Encode()) }
 
 // Parse reverses String.
 func Parse(text string) (Cursor, error) {
-	if len(text) > maxText {
+	topic, body, ok := decode(kindCursor, text)
+	marks, err := keyspace.DecodeMarks(body)
+	if !ok || err != nil {
 		return Cursor{}, ErrGarbled
 	}
-	data, err := base64.RawURLEncoding.Strict().DecodeString(text)
-	if err != nil || len(data) < prefixSize+sumSize || data[0] != version {
-		return Cursor{}, ErrGarbled
-	}
-	body, sum := data[:len(data)-sumSize], data[len(data)-sumSize:]
-	marks, err := keyspace.DecodeMarks(body[prefixSize:])
-	if err != nil || binary.LittleEndian.Uint32(sum) != record.Checksum(body) {
-		return Cursor{}, ErrGarbled
-	}
-	return Cursor{Topic: binary.LittleEndian.Uint64(body[1:]), Marks: marks}, nil
+	return Cursor{Topic: topic, Marks: marks}, nil
 }
 
 // Span is the key hashes of a range.

@@ -3,6 +3,7 @@
 //	rafthost     runs the vnodes' raft groups
 //	metadata     is a vnode's state machine
 //	coordinator  is what a vnode's leader does for its topics
+//	groups       is what that leader does for consumer groups
 //	router       brings a call to that leader
 //	primary      leads open segments, and acknowledges at quorum
 //	follower     stores what primaries ship
@@ -29,6 +30,7 @@ import (
 	"github.com/braid/braid/pkg/keyspace"
 	"github.com/braid/braid/services/replication/coordinator"
 	"github.com/braid/braid/services/replication/follower"
+	"github.com/braid/braid/services/replication/groups"
 	"github.com/braid/braid/services/replication/metadata"
 	"github.com/braid/braid/services/replication/primary"
 	"github.com/braid/braid/services/replication/pulse"
@@ -51,6 +53,7 @@ type Service struct {
 	store        *store.Store
 	host         *rafthost.Host
 	coordinators *coordinator.Service
+	groups       *groups.Service
 	router       *router.Router
 	primary      *primary.Primary
 	follower     *follower.Follower
@@ -104,14 +107,20 @@ func (s *Service) assembleVnodes(monitor *pulse.Monitor) (err error) {
 	cfg := s.cfg
 	s.coordinators, err = coordinator.New(coordinator.Config{
 		Directory: cfg.Directory, Monitor: monitor, Leader: s.leader, Peers: s.peers,
+		OnLead:       func(c *coordinator.Coordinator) { s.groups.Resume(c) },
 		SegmentBytes: cfg.SegmentBytes, SegmentAge: cfg.SegmentAge, SegmentIdle: cfg.SegmentIdle, Scaling: cfg.Scaling,
 		Logger: cfg.Logger, Tracer: cfg.tracer(), Meter: cfg.meter(),
 	})
 	if err != nil {
 		return err
 	}
+	s.groups, err = groups.New(groups.Config{Coordinators: s.coordinators, Monitor: monitor, Logger: cfg.Logger, Meter: cfg.meter()})
+	if err != nil {
+		return err
+	}
 	handlers := connect.NewServer()
 	s.coordinators.Register(handlers)
+	s.groups.Register(handlers)
 	s.router = router.New(router.Config{Node: cfg.Node, Ring: cfg.Directory.Ring, Leader: s.leader, Monitor: monitor, Handlers: handlers})
 	s.host, err = rafthost.New(rafthost.Config{
 		Node: cfg.Node, FS: cfg.FS, Dir: cfg.FS.PathJoin(cfg.Dir, "raft"), Fresh: cfg.Fresh,

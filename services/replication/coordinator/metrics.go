@@ -3,8 +3,6 @@ package coordinator
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
 
 	"go.opentelemetry.io/otel/metric"
 )
@@ -24,11 +22,8 @@ func (s *Service) registerMetrics() error {
 		unavailable = gauge("braid.segments.unavailable", "Segments that cannot be read or sealed")
 	)
 	_, err := s.Meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
-		s.mu.Lock()
-		coordinators := slices.Collect(maps.Values(s.coordinators))
-		s.mu.Unlock()
 		sums := map[metric.Int64ObservableGauge]uint64{topics: 0, ranges: 0, segments: 0, under: 0, unavailable: 0}
-		for _, c := range coordinators {
+		for _, c := range s.Coordinators() {
 			r := c.report(func(n node) bool { return n.alive })
 			sums[topics] += r.GetTopics()
 			sums[ranges] += r.GetRanges()

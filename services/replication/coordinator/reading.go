@@ -78,24 +78,36 @@ func (s *Service) Seek(ctx context.Context, req *logv1.SeekRequest) (*logv1.Seek
 	}
 	position := topic.Start()
 	if req.GetEnd() {
-		position, err = c.End(ctx, topic)
+		_, position, err = c.End(ctx, topic)
 	} else if req.GetTime() != nil {
 		position, err = c.At(ctx, topic, req.GetTime().AsTime())
 	}
 	return &logv1.SeekResponse{Cursor: position.String()}, err
 }
 
-// End is the cursor after every record that has been acknowledged.
-func (c *Coordinator) End(ctx context.Context, topic *metadata.Topic) (cursor.Cursor, error) {
+// End is the cursor after every record that has been acknowledged, with the topic as of then.
+func (c *Coordinator) End(ctx context.Context, topic *metadata.Topic) (*metadata.Topic, cursor.Cursor, error) {
 	topic, survey, err := c.committed(ctx, topic)
 	if err != nil {
-		return cursor.Cursor{}, err
+		return nil, cursor.Cursor{}, err
 	}
+	return topic, survey.end(topic), nil
+}
+
+// RecentEnd is End as of the latest survey, which is about a second old. It asks nobody.
+func (c *Coordinator) RecentEnd(topic *metadata.Topic) cursor.Cursor {
+	c.mu.Lock()
+	survey := c.surveyed
+	c.mu.Unlock()
+	return survey.end(topic)
+}
+
+func (s survey) end(topic *metadata.Topic) cursor.Cursor {
 	position := topic.Start()
 	for _, r := range topic.Ranges {
-		position = position.Advance(r.Range, max(r.GetEnd(), survey.of(topic, r.Unsealed()).GetCommit()))
+		position = position.Advance(r.Range, max(r.GetEnd(), s.of(topic, r.Unsealed()).GetCommit()))
 	}
-	return position, nil
+	return position
 }
 
 // committed is the topic with a survey in which every unsealed segment's primary has answered.

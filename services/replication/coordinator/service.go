@@ -10,6 +10,8 @@ package coordinator
 import (
 	"context"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,6 +23,7 @@ import (
 	"github.com/braid/braid/internal/fault"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 	"github.com/braid/braid/pkg/gen/braid/log/v1/logv1connect"
+	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
 	"github.com/braid/braid/pkg/gen/braid/replication/v1/replicationv1connect"
 	"github.com/braid/braid/services/replication/metadata"
 	"github.com/braid/braid/services/replication/pulse"
@@ -37,6 +40,8 @@ type Config struct {
 	Leader func(vnode uint32) string
 	// Peers reaches the coordinator of any vnode.
 	Peers replicationv1connect.PeerCoordinatorServiceClient
+	// OnLead is told of each new coordinator, and must not block.
+	OnLead func(*Coordinator)
 
 	// A segment rolls at SegmentBytes, at SegmentAge, or after SegmentIdle without a batch.
 	SegmentBytes            uint64
@@ -70,6 +75,13 @@ func (s *Service) Register(handlers *connect.Server) {
 	replicationv1connect.RegisterPeerCoordinatorServiceHandler(handlers, s)
 }
 
+// Coordinators lists those of the vnodes that this node leads.
+func (s *Service) Coordinators() []*Coordinator {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Values(s.coordinators))
+}
+
 // Lead coordinates a vnode until ctx, which is one term of its leadership, ends.
 func (s *Service) Lead(ctx context.Context, group *rafthost.Group) {
 	c := newCoordinator(ctx, s, group)
@@ -79,6 +91,7 @@ func (s *Service) Lead(ctx context.Context, group *rafthost.Group) {
 
 	c.Tasks.Go(c.watch)
 	c.Tasks.Go(c.heal)
+	s.OnLead(c)
 	<-ctx.Done()
 	c.Tasks.Stop()
 
@@ -108,6 +121,16 @@ func (s *Service) current(ctx context.Context) (*Coordinator, error) {
 		return nil, err
 	}
 	return c, c.explain(c.group.Barrier(ctx))
+}
+
+// Propose commits a caller's command about the topic of that name, with no read before it.
+func (s *Service) Propose(ctx context.Context, name string, cmd *replicationv1.Command) (*metadata.Topic, error) {
+	c, err := s.coordinator(ctx)
+	if err != nil {
+		return nil, err
+	}
+	cmd.Topic = name
+	return c.propose(ctx, cmd)
 }
 
 // Enter begins a call about a topic: it gives the coordinator that the call was routed to, and

@@ -65,12 +65,8 @@ func (s *Service) DeleteTopic(ctx context.Context, req *logv1.DeleteTopicRequest
 
 // changeByName commits a caller's command once, however often the call is retried.
 func (s *Service) changeByName(ctx context.Context, name string, cmd *replicationv1.Command) (*logv1.Topic, error) {
-	c, err := s.coordinator(ctx)
-	if err != nil {
-		return nil, err
-	}
-	cmd.Topic, cmd.Request = name, router.RequestID(ctx)
-	topic, err := c.propose(ctx, cmd)
+	cmd.Request = router.RequestID(ctx)
+	topic, err := s.Propose(ctx, name, cmd)
 	if topic == nil {
 		return nil, err
 	}

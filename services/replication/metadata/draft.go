@@ -48,6 +48,8 @@ func (d *draft) apply(cmd *replicationv1.Command) error {
 		return nil
 	case *replicationv1.Command_AbandonTail:
 		return d.abandonTail(change.AbandonTail)
+	case *replicationv1.Command_Group:
+		return d.applyToGroup(change.Group)
 	default:
 		return errUnknownCommand
 	}

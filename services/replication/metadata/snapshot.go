@@ -101,6 +101,9 @@ func (t *Topic) stored() *replicationv1.TopicState {
 	for _, r := range t.Ranges {
 		s.Ranges = append(s.Ranges, &replicationv1.RangeState{Range: r.Range, Segments: r.Segments, Ledger: r.Ledger, LastTime: r.LastTime})
 	}
+	for _, g := range t.Groups {
+		s.Groups = append(s.Groups, g.stored())
+	}
 	return s
 }
 
@@ -112,6 +115,13 @@ func loadTopic(s *replicationv1.TopicState) (*Topic, error) {
 	t := &Topic{Info: s.GetTopic(), Version: s.GetVersion(), Floor: floor, lastRange: s.GetLastRange(), lastSegment: s.GetLastSegment()}
 	for _, r := range s.GetRanges() {
 		t.Ranges = append(t.Ranges, Range{Range: r.GetRange(), Segments: r.GetSegments(), Ledger: r.GetLedger(), LastTime: r.GetLastTime()})
+	}
+	for _, stored := range s.GetGroups() {
+		g, err := loadGroup(stored)
+		if err != nil {
+			return nil, err
+		}
+		t.Groups = append(t.Groups, g)
 	}
 	return t, nil
 }

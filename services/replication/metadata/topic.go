@@ -20,6 +20,8 @@ type Topic struct {
 	Ranges []Range
 	// Floor marks the offsets below which retention has removed records.
 	Floor keyspace.Marks
+	// Groups are sorted by name.
+	Groups []*Group
 
 	lastRange, lastSegment uint64
 }

@@ -140,7 +140,9 @@ type TopicState struct {
 	// The ranges that take writes or hold segments, by rising id.
 	Ranges []*RangeState `protobuf:"bytes,5,rep,name=ranges,proto3" json:"ranges,omitempty"`
 	// Key-space marks: the offsets below which retention has removed records.
-	Floor         []byte `protobuf:"bytes,6,opt,name=floor,proto3" json:"floor,omitempty"`
+	Floor []byte `protobuf:"bytes,6,opt,name=floor,proto3" json:"floor,omitempty"`
+	// By name.
+	Groups        []*GroupState `protobuf:"bytes,7,rep,name=groups,proto3" json:"groups,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -213,6 +215,13 @@ func (x *TopicState) GetRanges() []*RangeState {
 func (x *TopicState) GetFloor() []byte {
 	if x != nil {
 		return x.Floor
+	}
+	return nil
+}
+
+func (x *TopicState) GetGroups() []*GroupState {
+	if x != nil {
+		return x.Groups
 	}
 	return nil
 }
@@ -452,6 +461,7 @@ type Command struct {
 	//	*Command_ChangeReplicas
 	//	*Command_Expire
 	//	*Command_AbandonTail
+	//	*Command_Group
 	//	*Command_ConfirmRemovals
 	//	*Command_FreezeArc
 	//	*Command_ReleaseArc
@@ -621,6 +631,15 @@ func (x *Command) GetAbandonTail() *AbandonTail {
 	return nil
 }
 
+func (x *Command) GetGroup() *GroupCommand {
+	if x != nil {
+		if x, ok := x.Change.(*Command_Group); ok {
+			return x.Group
+		}
+	}
+	return nil
+}
+
 func (x *Command) GetConfirmRemovals() *Removals {
 	if x != nil {
 		if x, ok := x.Change.(*Command_ConfirmRemovals); ok {
@@ -736,6 +755,10 @@ type Command_AbandonTail struct {
 	AbandonTail *AbandonTail `protobuf:"bytes,20,opt,name=abandon_tail,json=abandonTail,proto3,oneof"`
 }
 
+type Command_Group struct {
+	Group *GroupCommand `protobuf:"bytes,21,opt,name=group,proto3,oneof"`
+}
+
 type Command_ConfirmRemovals struct {
 	ConfirmRemovals *Removals `protobuf:"bytes,30,opt,name=confirm_removals,json=confirmRemovals,proto3,oneof"`
 }
@@ -787,6 +810,8 @@ func (*Command_ChangeReplicas) isCommand_Change() {}
 func (*Command_Expire) isCommand_Change() {}
 
 func (*Command_AbandonTail) isCommand_Change() {}
+
+func (*Command_Group) isCommand_Change() {}
 
 func (*Command_ConfirmRemovals) isCommand_Change() {}
 
@@ -1189,7 +1214,7 @@ var File_braid_replication_v1_metadata_proto protoreflect.FileDescriptor
 
 const file_braid_replication_v1_metadata_proto_rawDesc = "" +
 	"\n" +
-	"#braid/replication/v1/metadata.proto\x12\x14braid.replication.v1\x1a\x18braid/log/v1/topic.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x98\x03\n" +
+	"#braid/replication/v1/metadata.proto\x12\x14braid.replication.v1\x1a\x18braid/log/v1/topic.proto\x1a braid/replication/v1/group.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x98\x03\n" +
 	"\n" +
 	"VnodeState\x12\x0e\n" +
 	"\x02lo\x18\x01 \x01(\x06R\x02lo\x12\x0e\n" +
@@ -1202,7 +1227,7 @@ const file_braid_replication_v1_metadata_proto_rawDesc = "" +
 	"\brequests\x18\b \x03(\tR\brequests\x1a;\n" +
 	"\rReleasedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\bR\x05value:\x028\x01\"\xe3\x01\n" +
+	"\x05value\x18\x02 \x01(\bR\x05value:\x028\x01\"\x9d\x02\n" +
 	"\n" +
 	"TopicState\x12)\n" +
 	"\x05topic\x18\x01 \x01(\v2\x13.braid.log.v1.TopicR\x05topic\x12\x18\n" +
@@ -1211,7 +1236,8 @@ const file_braid_replication_v1_metadata_proto_rawDesc = "" +
 	"last_range\x18\x03 \x01(\x04R\tlastRange\x12!\n" +
 	"\flast_segment\x18\x04 \x01(\x04R\vlastSegment\x128\n" +
 	"\x06ranges\x18\x05 \x03(\v2 .braid.replication.v1.RangeStateR\x06ranges\x12\x14\n" +
-	"\x05floor\x18\x06 \x01(\fR\x05floor\"\x9f\x01\n" +
+	"\x05floor\x18\x06 \x01(\fR\x05floor\x128\n" +
+	"\x06groups\x18\a \x03(\v2 .braid.replication.v1.GroupStateR\x06groups\"\x9f\x01\n" +
 	"\n" +
 	"RangeState\x12)\n" +
 	"\x05range\x18\x01 \x01(\v2\x13.braid.log.v1.RangeR\x05range\x121\n" +
@@ -1228,7 +1254,7 @@ const file_braid_replication_v1_metadata_proto_rawDesc = "" +
 	"\x06target\x18\x01 \x01(\rR\x06target\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x06R\x05token\x12\x14\n" +
 	"\x05nodes\x18\x03 \x03(\tR\x05nodes\x12\x1a\n" +
-	"\breleased\x18\x04 \x01(\bR\breleased\"\x9e\b\n" +
+	"\breleased\x18\x04 \x01(\bR\breleased\"\xda\b\n" +
 	"\aCommand\x12\x18\n" +
 	"\arequest\x18\x01 \x01(\tR\arequest\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x12\x19\n" +
@@ -1246,7 +1272,8 @@ const file_braid_replication_v1_metadata_proto_rawDesc = "" +
 	"\fseal_segment\x18\x11 \x01(\v2!.braid.replication.v1.SealSegmentH\x00R\vsealSegment\x12O\n" +
 	"\x0fchange_replicas\x18\x12 \x01(\v2$.braid.replication.v1.ChangeReplicasH\x00R\x0echangeReplicas\x124\n" +
 	"\x06expire\x18\x13 \x01(\v2\x1a.google.protobuf.TimestampH\x00R\x06expire\x12F\n" +
-	"\fabandon_tail\x18\x14 \x01(\v2!.braid.replication.v1.AbandonTailH\x00R\vabandonTail\x12K\n" +
+	"\fabandon_tail\x18\x14 \x01(\v2!.braid.replication.v1.AbandonTailH\x00R\vabandonTail\x12:\n" +
+	"\x05group\x18\x15 \x01(\v2\".braid.replication.v1.GroupCommandH\x00R\x05group\x12K\n" +
 	"\x10confirm_removals\x18\x1e \x01(\v2\x1e.braid.replication.v1.RemovalsH\x00R\x0fconfirmRemovals\x12A\n" +
 	"\n" +
 	"freeze_arc\x18\x1f \x01(\v2 .braid.replication.v1.VnodeSplitH\x00R\tfreezeArc\x12!\n" +
@@ -1313,11 +1340,13 @@ var file_braid_replication_v1_metadata_proto_goTypes = []any{
 	(*Removals)(nil),              // 11: braid.replication.v1.Removals
 	nil,                           // 12: braid.replication.v1.VnodeState.ReleasedEntry
 	(*v1.Topic)(nil),              // 13: braid.log.v1.Topic
-	(*v1.Range)(nil),              // 14: braid.log.v1.Range
-	(*v1.Segment)(nil),            // 15: braid.log.v1.Segment
-	(*v1.TopicSettings)(nil),      // 16: braid.log.v1.TopicSettings
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
-	(*v1.Replica)(nil),            // 18: braid.log.v1.Replica
+	(*GroupState)(nil),            // 14: braid.replication.v1.GroupState
+	(*v1.Range)(nil),              // 15: braid.log.v1.Range
+	(*v1.Segment)(nil),            // 16: braid.log.v1.Segment
+	(*v1.TopicSettings)(nil),      // 17: braid.log.v1.TopicSettings
+	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
+	(*GroupCommand)(nil),          // 19: braid.replication.v1.GroupCommand
+	(*v1.Replica)(nil),            // 20: braid.log.v1.Replica
 }
 var file_braid_replication_v1_metadata_proto_depIdxs = []int32{
 	1,  // 0: braid.replication.v1.VnodeState.topics:type_name -> braid.replication.v1.TopicState
@@ -1326,27 +1355,29 @@ var file_braid_replication_v1_metadata_proto_depIdxs = []int32{
 	12, // 3: braid.replication.v1.VnodeState.released:type_name -> braid.replication.v1.VnodeState.ReleasedEntry
 	13, // 4: braid.replication.v1.TopicState.topic:type_name -> braid.log.v1.Topic
 	2,  // 5: braid.replication.v1.TopicState.ranges:type_name -> braid.replication.v1.RangeState
-	14, // 6: braid.replication.v1.RangeState.range:type_name -> braid.log.v1.Range
-	15, // 7: braid.replication.v1.RangeState.segments:type_name -> braid.log.v1.Segment
-	13, // 8: braid.replication.v1.Command.create_topic:type_name -> braid.log.v1.Topic
-	16, // 9: braid.replication.v1.Command.update_topic:type_name -> braid.log.v1.TopicSettings
-	6,  // 10: braid.replication.v1.Command.open_segment:type_name -> braid.replication.v1.OpenSegment
-	8,  // 11: braid.replication.v1.Command.seal_segment:type_name -> braid.replication.v1.SealSegment
-	10, // 12: braid.replication.v1.Command.change_replicas:type_name -> braid.replication.v1.ChangeReplicas
-	17, // 13: braid.replication.v1.Command.expire:type_name -> google.protobuf.Timestamp
-	9,  // 14: braid.replication.v1.Command.abandon_tail:type_name -> braid.replication.v1.AbandonTail
-	11, // 15: braid.replication.v1.Command.confirm_removals:type_name -> braid.replication.v1.Removals
-	4,  // 16: braid.replication.v1.Command.freeze_arc:type_name -> braid.replication.v1.VnodeSplit
-	0,  // 17: braid.replication.v1.Command.install:type_name -> braid.replication.v1.VnodeState
-	17, // 18: braid.replication.v1.OpenSegment.time:type_name -> google.protobuf.Timestamp
-	7,  // 19: braid.replication.v1.SealSegment.extent:type_name -> braid.replication.v1.Extent
-	18, // 20: braid.replication.v1.ChangeReplicas.confirm:type_name -> braid.log.v1.Replica
-	3,  // 21: braid.replication.v1.Removals.removals:type_name -> braid.replication.v1.Removal
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	14, // 6: braid.replication.v1.TopicState.groups:type_name -> braid.replication.v1.GroupState
+	15, // 7: braid.replication.v1.RangeState.range:type_name -> braid.log.v1.Range
+	16, // 8: braid.replication.v1.RangeState.segments:type_name -> braid.log.v1.Segment
+	13, // 9: braid.replication.v1.Command.create_topic:type_name -> braid.log.v1.Topic
+	17, // 10: braid.replication.v1.Command.update_topic:type_name -> braid.log.v1.TopicSettings
+	6,  // 11: braid.replication.v1.Command.open_segment:type_name -> braid.replication.v1.OpenSegment
+	8,  // 12: braid.replication.v1.Command.seal_segment:type_name -> braid.replication.v1.SealSegment
+	10, // 13: braid.replication.v1.Command.change_replicas:type_name -> braid.replication.v1.ChangeReplicas
+	18, // 14: braid.replication.v1.Command.expire:type_name -> google.protobuf.Timestamp
+	9,  // 15: braid.replication.v1.Command.abandon_tail:type_name -> braid.replication.v1.AbandonTail
+	19, // 16: braid.replication.v1.Command.group:type_name -> braid.replication.v1.GroupCommand
+	11, // 17: braid.replication.v1.Command.confirm_removals:type_name -> braid.replication.v1.Removals
+	4,  // 18: braid.replication.v1.Command.freeze_arc:type_name -> braid.replication.v1.VnodeSplit
+	0,  // 19: braid.replication.v1.Command.install:type_name -> braid.replication.v1.VnodeState
+	18, // 20: braid.replication.v1.OpenSegment.time:type_name -> google.protobuf.Timestamp
+	7,  // 21: braid.replication.v1.SealSegment.extent:type_name -> braid.replication.v1.Extent
+	20, // 22: braid.replication.v1.ChangeReplicas.confirm:type_name -> braid.log.v1.Replica
+	3,  // 23: braid.replication.v1.Removals.removals:type_name -> braid.replication.v1.Removal
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_braid_replication_v1_metadata_proto_init() }
@@ -1354,6 +1385,7 @@ func file_braid_replication_v1_metadata_proto_init() {
 	if File_braid_replication_v1_metadata_proto != nil {
 		return
 	}
+	file_braid_replication_v1_group_proto_init()
 	file_braid_replication_v1_metadata_proto_msgTypes[5].OneofWrappers = []any{
 		(*Command_CreateTopic)(nil),
 		(*Command_UpdateTopic)(nil),
@@ -1366,6 +1398,7 @@ func file_braid_replication_v1_metadata_proto_init() {
 		(*Command_ChangeReplicas)(nil),
 		(*Command_Expire)(nil),
 		(*Command_AbandonTail)(nil),
+		(*Command_Group)(nil),
 		(*Command_ConfirmRemovals)(nil),
 		(*Command_FreezeArc)(nil),
 		(*Command_ReleaseArc)(nil),
