@@ -1,0 +1,78 @@
+package client
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/braid/braid/internal/rpc"
+)
+
+// learntEntries is how many nodes a client remembers beside the addresses that it was given.
+const learntEntries = 5
+
+// entries are the processes through which a client may ask the cluster something.
+type entries struct {
+	mu      sync.Mutex
+	order   []rpc.Target // the one that answered last is first, and the one that failed last is last
+	seeds   int
+	reached bool // some call has succeeded
+}
+
+func (e *entries) seed(target rpc.Target) {
+	if !slices.Contains(e.order, target) {
+		e.order = append(e.order, target)
+		e.seeds++
+	}
+}
+
+// learn adds a node that the cluster has named. When there are enough, it takes the place of
+// the learnt one that is furthest back.
+func (e *entries) learn(node rpc.Target) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if slices.Contains(e.order, node) || slices.Contains(e.order, rpc.Target{Addr: node.Addr}) {
+		return
+	}
+	for i := len(e.order) - 1; len(e.order) >= e.seeds+learntEntries; i-- {
+		if e.order[i].Node != "" {
+			e.order = slices.Delete(e.order, i, i+1)
+		}
+	}
+	e.order = append(e.order, node)
+}
+
+// best is the most promising entry that is not among except.
+func (e *entries) best(except ...rpc.Target) (rpc.Target, bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, target := range e.order {
+		if !slices.Contains(except, target) {
+			return target, true
+		}
+	}
+	return rpc.Target{}, false
+}
+
+func (e *entries) succeeded(target rpc.Target) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.reached = true
+	if i := slices.Index(e.order, target); i > 0 {
+		e.order = slices.Insert(slices.Delete(e.order, i, i+1), 0, target)
+	}
+}
+
+func (e *entries) failed(target rpc.Target) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if i := slices.Index(e.order, target); i >= 0 {
+		e.order = append(slices.Delete(e.order, i, i+1), target)
+	}
+}
+
+// hopeless reports whether nothing has ever answered, and that many seeds is all of them.
+func (e *entries) hopeless(failedSeeds int) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return !e.reached && failedSeeds >= e.seeds
+}

@@ -1,0 +1,169 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/braid/braid/internal/rpc"
+	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
+	"github.com/braid/braid/pkg/gen/braid/log/v1/logv1connect"
+	"github.com/braid/braid/pkg/record"
+)
+
+const (
+	// readSilence is how long a replica, which speaks every second, may say nothing.
+	readSilence = 3 * time.Second
+	// shunFor is how long a node that has failed a read is tried last.
+	shunFor = 10 * time.Second
+)
+
+var (
+	errReplicaSilent = errors.New("the replica does not answer")
+	// errNoRoom ends the call of a reader that has fallen behind while it had no turn.
+	errNoRoom = errors.New("the feed is full")
+)
+
+// zone is an attribute of the nodes that are near. The zero value matches none.
+type zone struct{ key, value string }
+
+func parseZone(text string) zone {
+	if key, value, ok := strings.Cut(text, "="); ok {
+		return zone{key, value}
+	}
+	return zone{"zone", text}
+}
+
+func (z zone) holds(node *logv1.Node) bool {
+	return z.value != "" && node.GetAttributes()[z.key] == z.value
+}
+
+// rank orders a segment's replicas, the most promising first. Among equals that is the primary.
+func (c *Client) rank(segment *logv1.Segment, nodes map[string]*logv1.Node) []*logv1.Node {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	maps.DeleteFunc(c.shunned, func(_ string, since time.Time) bool { return time.Since(since) > shunFor })
+	var ranked []*logv1.Node
+	faults := map[*logv1.Node]int{}
+	for _, replica := range segment.GetReplicas() {
+		node := cmp.Or(nodes[replica.GetNode()], &logv1.Node{Id: replica.GetNode()})
+		ranked = append(ranked, node)
+		_, shunned := c.shunned[node.GetId()]
+		for _, fault := range []bool{ // the worst first
+			shunned || !node.GetAlive(),
+			sealed(segment) && !replica.GetComplete(),
+			!c.zone.holds(node),
+			sealed(segment) && node.GetId() != c.self,
+		} {
+			if faults[node] *= 2; fault {
+				faults[node]++
+			}
+		}
+	}
+	slices.SortStableFunc(ranked, func(a, b *logv1.Node) int { return faults[a] - faults[b] })
+	return ranked
+}
+
+func (c *Client) shun(node string) {
+	c.network.lost(node)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.shunned[node] = time.Now()
+}
+
+// readReplica makes one call, and returns nil if that ends in order.
+func (r *reader) readReplica(ctx context.Context, segment *logv1.Segment, node *logv1.Node) error {
+	f := r.feed
+	if err := f.turns.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	r.hasTurn = true
+	defer r.yieldTurn()
+	peer, err := f.client.network.client(rpc.Read, f.client.network.reach(ctx, node))
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	silence := time.AfterFunc(r.patience, func() { cancel(errReplicaSilent) })
+	defer silence.Stop()
+
+	request := &logv1.ReadRequest{
+		Topic: f.topic, TopicId: f.topicID, Segment: segment.GetNumber(), Offset: r.offset, MaxBytes: uint64(f.bytes),
+	}
+	if sealed(segment) {
+		request.End = segment.GetEnd()
+	}
+	call, err := logv1connect.NewBatchServiceClient(peer).Read(ctx, request)
+	if err == nil {
+		defer call.Close()
+		err = r.receive(ctx, call, silence, sealed(segment))
+	}
+	if err != nil && errors.Is(context.Cause(ctx), errReplicaSilent) {
+		r.patience *= 2
+		return errReplicaSilent
+	}
+	return err
+}
+
+// receive hands over what the call brings. Silence runs only while it waits for the replica.
+func (r *reader) receive(ctx context.Context, call logv1connect.BatchServiceReadClientStream, silence *time.Timer, sealed bool) error {
+	for first := true; r.offset < r.stop; first = false {
+		asked := time.Now()
+		response, err := call.Receive()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		silence.Stop()
+		r.patience = max(readSilence, 2*time.Since(asked))
+		if len(response.GetBatches()) > 0 {
+			if err := r.handOver(ctx, response.GetBatches()); err != nil {
+				return err
+			}
+		}
+		if len(response.GetBatches()) > 0 || !first {
+			r.trouble = trouble{}
+		}
+		if !sealed && r.offset >= response.GetCommit() {
+			r.yieldTurn() // it has caught up, and may wait for long
+		}
+		silence.Reset(r.patience)
+	}
+	return nil
+}
+
+// handOver checks that the batches are whole and hold the reader's offset, and feeds them on.
+func (r *reader) handOver(ctx context.Context, batches []byte) error {
+	first, _, err := record.Split(batches)
+	if err != nil {
+		return err
+	}
+	end, err := record.CheckRun(batches, min(first.Offset(), r.offset))
+	if err != nil || end <= r.offset {
+		return err
+	}
+	next := chunk{from: r.from, offset: r.offset, end: min(end, r.stop), batches: batches}
+	if r.hasTurn {
+		err = r.feed.put(ctx, next)
+	} else if !r.feed.offer(next) {
+		err = errNoRoom
+	}
+	if err == nil {
+		r.offset = next.end
+	}
+	return err
+}
+
+func (r *reader) yieldTurn() {
+	if r.hasTurn {
+		r.feed.turns.Release(1)
+	}
+	r.hasTurn = false
+}
