@@ -117,5 +117,6 @@ require (
 
 tool (
 	connectrpc.com/connect/v2/cmd/protoc-gen-connect-go
+	go.etcd.io/etcd/server/v3
 	google.golang.org/protobuf/cmd/protoc-gen-go
 )
