@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -166,16 +167,20 @@ that instead.`,
 }
 
 func printStakes(t *table, res *rebalancerv1.RecoverResponse) {
+	bySurvivor := map[string][]uint32{}
 	for _, v := range res.GetVnodes() {
-		if v.GetSurvivor() == "" {
-			t.row(fmt.Sprintf("Vnode %d has no replica left. All its topics are lost.", v.GetVnode()))
-		} else {
-			t.row(fmt.Sprintf("Vnode %d carries on from %s.", v.GetVnode(), v.GetSurvivor()))
-		}
+		bySurvivor[v.GetSurvivor()] = append(bySurvivor[v.GetSurvivor()], v.GetVnode())
 	}
-	if len(res.GetVnodes()) > 0 {
-		t.line("Their latest changes to topics, segments and group cursors may be lost, and so may the")
-		t.line("last records of their open segments, which can be listed only once the vnodes answer.")
+	if gone, ok := bySurvivor[""]; ok {
+		t.line("Vnodes %v have no replica left. All their topics are lost.", gone)
+		delete(bySurvivor, "")
+	}
+	for _, survivor := range slices.Sorted(maps.Keys(bySurvivor)) {
+		t.row(fmt.Sprintf("Vnodes %v carry on from %s.", bySurvivor[survivor], survivor))
+	}
+	if len(bySurvivor) > 0 {
+		t.line("Their latest changes to topics, segments and group cursors may be lost. So may records that")
+		t.line("the remaining nodes do not hold, which can be listed only once those vnodes answer again.")
 	}
 	printSegmentLosses(t, res)
 	if len(res.GetVnodes())+len(res.GetSegments()) == 0 {

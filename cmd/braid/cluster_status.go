@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -74,22 +75,26 @@ the cluster is degraded, and with 4 when something is unavailable.`,
 }
 
 func printClusterStatus(t *table, status *rebalancerv1.GetStatusResponse) {
-	switch status.GetHealth() {
-	case rebalancerv1.Health_HEALTH_HEALTHY:
+	switch health := status.GetHealth(); {
+	case status.GetClusterId() == "":
+		t.line("Not formed: there is no data yet.")
+	case health == rebalancerv1.Health_HEALTH_HEALTHY:
 		t.line("Healthy: everything is available and fully replicated.")
-	case rebalancerv1.Health_HEALTH_DEGRADED:
+	case health == rebalancerv1.Health_HEALTH_DEGRADED:
 		t.line("Degraded: everything is available, but with less protection than it should have.")
 	default:
 		t.line("Unavailable: some data cannot be read or written.")
 	}
 	if status.GetClusterId() != "" {
-		contents := status.GetContents()
+		contents, vnodes := status.GetContents(), english.Plural(len(status.GetVnodes()), "vnode", "")
+		if slices.ContainsFunc(status.GetVnodes(), func(v *rebalancerv1.VnodeSummary) bool { return v.GetContents() == nil }) {
+			vnodes = "those vnodes that answered"
+		}
 		t.line("")
 		t.row("Cluster", fmt.Sprintf("%s, ring version %d, lease held by %s",
 			status.GetClusterId(), status.GetRingVersion(), cmp.Or(status.GetHolder(), "nobody")))
 		t.row("Data", fmt.Sprintf("%s in %s of %s, on %s", humanize.IBytes(contents.GetBytes()),
-			english.Plural(int(contents.GetSegments()), "segment", ""), english.Plural(int(contents.GetTopics()), "topic", ""),
-			english.Plural(len(status.GetVnodes()), "vnode", "")))
+			english.Plural(int(contents.GetSegments()), "segment", ""), english.Plural(int(contents.GetTopics()), "topic", ""), vnodes))
 		t.row("Policy", placement.PolicyFromProto(status.GetSettings().GetTopicPolicy()))
 	}
 

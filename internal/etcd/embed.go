@@ -1,8 +1,10 @@
 package etcd
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
 
 	"go.etcd.io/etcd/server/v3/embed"
@@ -47,5 +49,16 @@ func Embed(ctx context.Context, dir, identity string, logger *slog.Logger) (*Cli
 func errorsTo(logger *slog.Logger) *zap.Logger {
 	out := slog.NewLogLogger(logger.With("component", "etcd").Handler(), slog.LevelError).Writer()
 	encoder := zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "msg"})
-	return zap.New(zapcore.NewCore(encoder, zapcore.AddSync(out), zapcore.ErrorLevel))
+	return zap.New(zapcore.NewCore(encoder, zapcore.AddSync(quietStart{out}), zapcore.ErrorLevel))
+}
+
+// quietStart drops the one error of a healthy first start: etcd tries to stamp its storage before
+// anything has been committed to it, and succeeds a few seconds later.
+type quietStart struct{ io.Writer }
+
+func (w quietStart) Write(line []byte) (int, error) {
+	if bytes.Contains(line, []byte("cannot detect storage schema version")) {
+		return len(line), nil
+	}
+	return w.Writer.Write(line)
 }

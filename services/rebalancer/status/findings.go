@@ -40,10 +40,10 @@ func (e evidence) findings(res *rebalancerv1.GetStatusResponse) findings {
 	case e.Ring.Forming():
 		f.add(unavailable, "init", "The cluster is being formed, and needs a rebalancer and most of its first nodes to be up.")
 	default:
-		e.judgeData(&f, res)
 		for _, n := range res.GetNodes() {
 			e.judgeNode(&f, n, len(e.reports) < len(e.Groups) || res.GetContents().GetUnavailableSegments() > 0)
 		}
+		e.judgeData(&f, res)
 		e.judgeWork(&f, res)
 		e.judgeControlPlane(&f)
 	}
@@ -63,7 +63,7 @@ func (e evidence) judgeData(f *findings, res *rebalancerv1.GetStatusResponse) {
 		remedy, command = " Start the nodes that are down. Only if they are gone for good:", "recover "+strings.Join(down, " ")
 	}
 	if n := len(e.Groups) - len(e.reports); n > 0 {
-		f.add(unavailable, command, "%s no leader that answers, so its topics cannot be reached.%s", count(n, "vnode has", "vnodes have"), remedy)
+		f.add(unavailable, command, "The topics of %s cannot be reached, for want of a leader.%s", count(n, "vnode", ""), remedy)
 	}
 	contents := res.GetContents()
 	if n := contents.GetUnavailableSegments(); n > 0 {
@@ -88,7 +88,7 @@ func (e evidence) judgeData(f *findings, res *rebalancerv1.GetStatusResponse) {
 		f.add(degraded, "", "%s too few copies on live nodes.", count(n, "segment has", "segments have"))
 	}
 	if n := contents.GetMisplacedSegments(); n > 0 {
-		f.add(degraded, "policy", "%s its placement policy, and will move once there are nodes that meet it.", count(n, "segment breaks", "segments break"))
+		f.add(degraded, "policy", "%s misplaced, and will move once there are nodes that meet the policy.", count(n, "segment is", "segments are"))
 	}
 }
 
@@ -109,6 +109,8 @@ func (e evidence) judgeNode(f *findings, n *rebalancerv1.NodeSummary, outage boo
 	holdings := count(n.GetVnodeReplicas(), "vnode replica", "") + " and " + count(n.GetSegmentCopies(), "segment copy", "segment copies")
 	empty := n.GetVnodeReplicas() == 0 && n.GetSegmentCopies() == 0
 	switch removed := n.GetState() == topologyv1.NodeState_NODE_STATE_REMOVED; {
+	case removed && empty && e.holder() == n.GetId() && e.leases[n.GetId()].GetEtcdMembers() < 2:
+		f.add(healthy, "", "%s has been removed, but holds the lease. If it embeds etcd, `braid cluster adopt` another before stopping it.", name)
 	case removed && empty:
 		f.add(healthy, "", "%s has been removed and still runs. Stop it; to use it again, empty its data directory.", name)
 	case removed:
