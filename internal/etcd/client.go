@@ -70,7 +70,7 @@ func (c *Client) Describe(ctx context.Context) (Description, error) {
 	if err != nil {
 		return Description{}, err
 	}
-	d := Description{ID: strconv.FormatUint(first.Header.GetClusterId(), 16), Members: len(members.Members)}
+	d := Description{ID: strconv.FormatUint(first.Header.GetClusterId(), 16), Members: len(members.Members), Contested: first.Count > 1}
 	if len(first.Kvs) > 0 {
 		d.Holder = string(first.Kvs[0].Value)
 	}

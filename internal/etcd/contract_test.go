@@ -106,12 +106,14 @@ func TestAnExpiredHolderIsSucceededAndFencedOut(t *testing.T) {
 			lease, _ := s.Campaign(t.Context(), "b") // a failure shows as a refused fence
 			won <- lease
 		}()
+		require.Eventually(t, func() bool { return describe(t, s).Contested }, time.Minute, time.Millisecond)
 		require.Equal(t, "a", describe(t, s).Holder)
 		s.expire(old.Fence)
 		successor := <-won
 		require.ErrorIs(t, s.Publish(t.Context(), old.Fence, nil, first), etcd.ErrRefused)
 		require.NoError(t, s.Publish(t.Context(), successor.Fence, nil, first))
 		require.Equal(t, "b", describe(t, s).Holder)
+		require.False(t, describe(t, s).Contested)
 		successor.Release()
 	})
 }

@@ -40,6 +40,8 @@ type Description struct {
 	Members int
 	// Holder is empty while nobody holds the lease.
 	Holder string
+	// Contested is set while another candidate waits for the lease.
+	Contested bool
 }
 
 // Fence proves a lease: its election key, and the revision that created the key.

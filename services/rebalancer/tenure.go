@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/braid/braid/internal/etcd"
+	membershipv1 "github.com/braid/braid/pkg/gen/braid/membership/v1"
 	"github.com/braid/braid/pkg/ring"
 	"github.com/braid/braid/services/rebalancer/survey"
 )
@@ -17,6 +18,8 @@ const (
 	roundInterval = 2 * time.Second
 	// Gossip can change the directory far more often than the nodes should be surveyed.
 	roundGap = 100 * time.Millisecond
+	// solitude is how long a holder that sees no other member keeps the lease from a rival.
+	solitude = 2 * time.Second
 )
 
 var errLeaseLost = errors.New("the lease has ended")
@@ -33,6 +36,10 @@ type tenure struct {
 	// The rest belongs to the goroutine.
 	resign context.CancelCauseFunc
 	etcdID string
+	// contested is set while another rebalancer waits for the lease.
+	contested bool
+	// heard is when the tenure began, or last had another live member in sight.
+	heard time.Time
 	// ring is what this tenure last published. It is zero while the tenure may not write.
 	ring ring.Topology
 	// seen is the highest epoch met on any vnode.
@@ -43,7 +50,7 @@ type tenure struct {
 }
 
 func newTenure(s *Service, lease etcd.Lease) *tenure {
-	t := &tenure{Service: s, lease: lease, jobs: make(chan func(context.Context)), ended: make(chan struct{})}
+	t := &tenure{Service: s, lease: lease, jobs: make(chan func(context.Context)), ended: make(chan struct{}), heard: time.Now()}
 	t.trouble.Store("")
 	return t
 }
@@ -97,6 +104,7 @@ func (t *tenure) rest(ctx context.Context, d time.Duration, changed <-chan struc
 // round takes the cluster a few steps towards what the ring's settings ask for. The steps are
 // independent, so that one vnode in trouble does not hold up the others.
 func (t *tenure) round(ctx context.Context) error {
+	t.yieldIfCutOff()
 	if err := t.takeOver(ctx); err != nil || t.ring.IsZero() {
 		return err
 	}
@@ -114,6 +122,15 @@ func (t *tenure) round(ctx context.Context) error {
 		failures = append(failures, step(ctx, picture))
 	}
 	return errors.Join(failures...)
+}
+
+// yieldIfCutOff ends a tenure that reaches etcd but no member, and so can only be in the way.
+func (t *tenure) yieldIfCutOff() {
+	if len(t.dir.Hosting(membershipv1.Service_SERVICE_MEMBERSHIP)) > 1 {
+		t.heard = time.Now()
+	} else if t.contested && time.Since(t.heard) >= solitude {
+		t.resign(errors.New("no other member can be reached, and another rebalancer is waiting"))
+	}
 }
 
 // note keeps a round's error for status, and logs it when it is news.

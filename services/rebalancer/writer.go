@@ -88,7 +88,7 @@ func (t *tenure) holds(ctx context.Context) error {
 		t.resign(errLeaseLost)
 		return errLeaseLost
 	}
-	t.etcdID = description.ID
+	t.etcdID, t.contested = description.ID, description.Contested
 	return nil
 }
 

@@ -38,7 +38,7 @@ func New(id string) *Fake { return &Fake{id: id, changed: make(chan struct{})} }
 // Describe implements etcd.Store.
 func (f *Fake) Describe(ctx context.Context) (etcd.Description, error) {
 	d := etcd.Description{ID: f.id, Members: 1}
-	err := f.when(ctx, func() bool { d.Holder = f.holder(); return true })
+	err := f.when(ctx, func() bool { d.Holder, d.Contested = f.holder(), len(f.queue) > 1; return true })
 	return d, err
 }
 
