@@ -38,7 +38,14 @@ func ruleFor(spec connect.Spec) rule {
 		"/braid.log.v1.RouteService/Seek",
 		"/braid.log.v1.RouteService/Frontier",
 		"/braid.log.v1.RouteService/Locate",
-		"/braid.log.v1.BatchService/Read":
+		"/braid.log.v1.BatchService/Read",
+		"/braid.log.v1.LogService/Consume",
+		"/braid.log.v1.AssignmentService/Join",
+		"/braid.log.v1.AssignmentService/Release",
+		"/braid.log.v1.AssignmentService/Leave",
+		"/braid.log.v1.GroupService/Commit",
+		"/braid.log.v1.GroupService/ListGroups",
+		"/braid.log.v1.GroupService/DescribeGroup":
 		return rule{right: token.Consume, perTopic: true}
 
 	case "/braid.log.v1.TopicService/ListTopics",
@@ -50,7 +57,10 @@ func ruleFor(spec connect.Spec) rule {
 		"/braid.log.v1.TopicService/UpdateTopic",
 		"/braid.log.v1.TopicService/DeleteTopic",
 		"/braid.log.v1.TopicService/SplitRange",
-		"/braid.log.v1.TopicService/MergeRanges":
+		"/braid.log.v1.TopicService/MergeRanges",
+		"/braid.log.v1.GroupService/ResetGroup",
+		"/braid.log.v1.GroupService/SkipRecord",
+		"/braid.log.v1.GroupService/DeleteGroup":
 		return rule{right: token.Admin, perTopic: true, audited: true}
 	}
 	known := spec.Schema != nil
