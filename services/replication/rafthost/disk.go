@@ -57,7 +57,7 @@ func (h *Host) startRound() {
 func (h *Host) finishRound(thens []func()) {
 	h.disk.busy = false
 	if h.stalled.Swap(false) {
-		h.cfg.Logger.Info("the raft store's disk answers again")
+		h.cfg.Logger.Info("the raft store's disk works again")
 		h.announceFitness()
 	}
 	for _, then := range thens {
@@ -70,7 +70,7 @@ func (h *Host) watchDisk() {
 		return
 	}
 	if h.disk.ticks++; h.disk.ticks == stallTicks {
-		h.cfg.Logger.Warn("the raft store's disk does not answer; giving up leaderships", "dir", h.cfg.Dir)
+		h.cfg.Logger.Warn("the raft store's disk is full or does not answer; giving up leaderships", "dir", h.cfg.Dir)
 		h.stalled.Store(true)
 		h.announceFitness()
 	}

@@ -26,7 +26,9 @@ func (c *cluster) formMany() {
 }
 
 // allLed reports whether every group has a node that claims to lead it, other than but.
-func (c *cluster) allLed(but *node) bool {
+func (c *cluster) allLed(but *node) bool { return c.led(but) == manyGroups }
+
+func (c *cluster) led(but *node) int {
 	led := map[uint32]bool{}
 	for _, n := range c.nodes {
 		if n != but && n.process != nil {
@@ -37,7 +39,7 @@ func (c *cluster) allLed(but *node) bool {
 			}
 		}
 	}
-	return len(led) == manyGroups
+	return len(led)
 }
 
 func TestANewGroupAndARestartedClusterElectAtOnce(t *testing.T) {

@@ -24,8 +24,9 @@ import (
 // compact commits enough for every replica to drop the log that it had before.
 func (c *cluster) compact() {
 	for i := range 4 {
-		c.put(fmt.Sprint("filler", i, " ", strings.Repeat("x", 200<<10)))
+		c.put(fmt.Sprint("filler", i, " ", strings.Repeat("x", 130<<10)))
 	}
+	time.Sleep(time.Second) // until what was queued for nodes that are down has been dropped
 }
 
 func TestOnlyTheLeaderProposesAndReads(t *testing.T) {

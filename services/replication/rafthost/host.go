@@ -84,7 +84,8 @@ func New(cfg Config) (*Host, error) {
 		return nil, err
 	}
 	store, contents, err := logstore.Open(logstore.Config{
-		FS: cfg.FS, Dir: cfg.Dir, Node: cfg.Node, Fresh: cfg.Fresh, Logger: cfg.Logger, Failed: h.stop,
+		FS: cfg.FS, Dir: cfg.Dir, Node: cfg.Node, Fresh: cfg.Fresh, Logger: cfg.Logger,
+		Failed: h.stop, Stopping: h.life.Done(),
 	})
 	if err != nil {
 		return nil, err
@@ -139,10 +140,10 @@ func (h *Host) Run(ctx context.Context) error {
 	return err
 }
 
-// Ready returns an error once the host has stopped, and while its disk hangs.
+// Ready returns an error once the host has stopped, and while its disk hangs or is full.
 func (h *Host) Ready() error {
 	if h.stalled.Load() {
-		return fmt.Errorf("the raft store in %s is waiting for a disk that does not answer", h.cfg.Dir)
+		return fmt.Errorf("the raft store in %s is waiting for a disk that is full or does not answer", h.cfg.Dir)
 	}
 	return context.Cause(h.life)
 }

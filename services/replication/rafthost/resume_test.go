@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"connectrpc.com/connect/v2"
-	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"github.com/stretchr/testify/require"
 
@@ -40,7 +39,7 @@ func TestPowerLossEverywhereKeepsWhatWasAcknowledged(t *testing.T) {
 func TestAMissingStoreIsRefusedAndNotRecreated(t *testing.T) {
 	runGroup(t, "a b c", func(t *testing.T, _ *cluster, n *node) {
 		n.kill()
-		require.NoError(t, n.disk.RemoveAll("raft"))
+		require.NoError(t, n.disk.RemoveAll(n.dir))
 		for range 2 {
 			err := n.tryStart()
 			require.ErrorIs(t, err, rafthost.ErrLost)
@@ -66,7 +65,7 @@ func TestADiskThatWentBackInTimeStopsItsNodeForGood(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			runGroup(t, "a b c", func(t *testing.T, c *cluster, leader *node) {
 				n, other := c.followers(leader)
-				backup := n.disk.CrashClone(vfs.CrashCloneCfg{})
+				backup := n.synced()
 				c.put("second")
 				time.Sleep(time.Second)
 				n.kill()
@@ -84,19 +83,33 @@ func TestADiskThatWentBackInTimeStopsItsNodeForGood(t *testing.T) {
 	}
 }
 
-func TestAFullDiskStopsOnlyItsNodeWhichResumesOnceThereIsRoom(t *testing.T) {
+func TestAFailedWriteStopsOnlyItsNodeWhichResumesOnceRepaired(t *testing.T) {
 	runGroup(t, "a b c", func(t *testing.T, c *cluster, leader *node) {
-		leader.onWrite.Store(new(func(errorfs.Op) error { return syscall.ENOSPC }))
+		leader.onWrite.Store(new(func(errorfs.Op) error { return syscall.EIO }))
 		_, _ = leader.group(vnode).Propose(t.Context(), []byte("doubtful"))
 		err := leader.failure()
-		require.ErrorIs(t, err, syscall.ENOSPC)
+		require.ErrorIs(t, err, syscall.EIO)
 		require.NotErrorIs(t, err, rafthost.ErrLost)
 		c.put("second")
-		require.ErrorIs(t, leader.tryStart(), syscall.ENOSPC)
+		require.ErrorIs(t, leader.tryStart(), syscall.EIO)
 
 		leader.onWrite.Store(nil)
 		leader.start()
 		require.Contains(t, c.converge("a", "b", "c"), "second")
+	})
+}
+
+func TestAFullDiskStallsItsNodeUntilThereIsRoom(t *testing.T) {
+	runGroup(t, "a b c", func(t *testing.T, c *cluster, leader *node) {
+		leader.onWrite.Store(new(func(errorfs.Op) error { return syscall.ENOSPC }))
+		_, err := leader.group(vnode).Propose(t.Context(), []byte("doubtful"))
+		require.ErrorIs(t, err, rafthost.ErrInDoubt)
+		require.ErrorContains(t, leader.host.Ready(), "full")
+		c.put("second")
+
+		leader.onWrite.Store(nil)
+		require.Contains(t, c.converge("a", "b", "c"), "second")
+		require.NoError(t, leader.host.Ready())
 	})
 }
 
@@ -123,6 +136,7 @@ func TestACrashAtAnyStepOfInstallingASnapshotHeals(t *testing.T) {
 			n.onWrite.Store(nil)
 			n.start()
 			require.Len(t, c.converge("a", "b", "c"), 5)
+			require.Zero(t, n.snapshotBytes.Load(), "it got a snapshot, not a log to take its own of")
 		})
 	}
 }

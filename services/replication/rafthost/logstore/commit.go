@@ -57,6 +57,8 @@ func (s *Store) Commit(round *Round) (uint64, error) {
 	}
 	if b.err != nil {
 		s.fuse.blow(b.err)
+	} else if round.Sync {
+		s.floor.raise(s.header.Round)
 	}
 	return s.header.Round, s.fuse.err()
 }

@@ -1,13 +1,19 @@
 package logstore
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync/atomic"
+	"syscall"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
+
+const roomPoll = 250 * time.Millisecond
 
 // fuse is a file system that blows at the first failed write. From then on it changes nothing on
 // disk, as if the power had been cut, and tells Pebble that all went well; the store reports the
@@ -20,10 +26,9 @@ type fuse struct {
 	dir    string
 	failed func(error)
 	cause  atomic.Pointer[error]
-}
-
-func newFuse(fs vfs.FS, dir string, failed func(error)) *fuse {
-	return &fuse{FS: fs, dir: dir, failed: failed}
+	// A full disk is waited for between the end of Open and the closing of stopping.
+	opened   atomic.Bool
+	stopping <-chan struct{}
 }
 
 func (f *fuse) blow(cause error) {
@@ -53,10 +58,28 @@ func (f *fuse) guard(write func() error) error {
 	return nil
 }
 
+// guardPatiently is guard for a write that is safe to repeat, which a sync never is. It waits for
+// room on a full disk, so that the store stalls and then carries on by itself.
+func (f *fuse) guardPatiently(write func() error) error {
+	return f.guard(func() error {
+		for {
+			err := write()
+			if !errors.Is(err, syscall.ENOSPC) || !f.opened.Load() {
+				return err
+			}
+			select {
+			case <-time.After(roomPoll):
+			case <-f.stopping:
+				return err
+			}
+		}
+	})
+}
+
 // file guards the opening of a file for writing. Once the fuse has blown, it hands out stand-ins.
 func (f *fuse) file(open func() (vfs.File, error)) (vfs.File, error) {
 	var file vfs.File
-	_ = f.guard(func() error {
+	_ = f.guardPatiently(func() error {
 		opened, err := open()
 		if err == nil {
 			file = opened
@@ -70,7 +93,20 @@ func (f *fuse) file(open func() (vfs.File, error)) (vfs.File, error) {
 }
 
 func (f *fuse) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if strings.HasPrefix(f.PathBase(name), "marker.") {
+		// Pebble points to a new manifest before it has synced that file's name, and a power cut
+		// may keep the pointer alone.
+		_ = f.guard(f.syncDir)
+	}
 	return f.file(func() (vfs.File, error) { return f.FS.Create(name, category) })
+}
+
+func (f *fuse) syncDir() error {
+	dir, err := f.FS.OpenDir(f.dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
 }
 
 func (f *fuse) ReuseForWrite(from, to string, category vfs.DiskWriteCategory) (vfs.File, error) {
@@ -86,7 +122,7 @@ func (f *fuse) MkdirAll(dir string, perm os.FileMode) error {
 }
 
 func (f *fuse) Rename(from, to string) error {
-	return f.guard(func() error { return f.FS.Rename(from, to) })
+	return f.guardPatiently(func() error { return f.FS.Rename(from, to) })
 }
 
 // Remove lets its errors through: Pebble copes with them, and expects some.
@@ -105,8 +141,10 @@ type fusedFile struct {
 }
 
 func (f fusedFile) Write(p []byte) (int, error) {
-	return len(p), f.fuse.guard(func() error {
-		_, err := f.File.Write(p)
+	rest := p
+	return len(p), f.fuse.guardPatiently(func() error {
+		n, err := f.File.Write(rest)
+		rest = rest[n:]
 		return err
 	})
 }

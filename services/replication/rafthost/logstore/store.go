@@ -36,7 +36,8 @@ const (
 	recordPart    = 'r'
 	snapshotPart  = 's'
 
-	chunkBytes    = 256 << 10
+	// Chunks are small because Pebble searches a damaged block for a flipped bit, in quadratic time.
+	chunkBytes    = 8 << 10
 	memTableBytes = 2 << 20
 	cacheBytes    = 1 << 20
 )
@@ -56,25 +57,27 @@ type Config struct {
 	Logger *slog.Logger
 	// Failed is called once, from any goroutine, if the store fails. It must not block.
 	Failed func(error)
+	// Stopping is closed when writes are no longer to wait for room on a full disk, but to fail.
+	Stopping <-chan struct{}
 }
 
 // Store is an open raft store. Only one goroutine at a time may use it.
 type Store struct {
 	db     *pebble.DB
 	fuse   *fuse
+	floor  *floor
 	header *replicationv1.RaftStoreHeader
 }
 
 // Open opens the store and returns all that it holds.
 func Open(cfg Config) (*Store, *Contents, error) {
-	s := &Store{fuse: newFuse(cfg.FS, cfg.Dir, cfg.Failed)}
+	s := &Store{fuse: &fuse{FS: cfg.FS, dir: cfg.Dir, failed: cfg.Failed, stopping: cfg.Stopping}}
 	contents, err := s.open(cfg)
 	if err == nil {
+		s.fuse.opened.Store(true)
 		return s, contents, nil
 	}
-	if s.db != nil {
-		_ = s.db.Close() // the first error is the one to act on
-	}
+	_ = s.Close() // the first error is the one to act on
 	if errno, ok := errors.AsType[syscall.Errno](err); ok && errno != syscall.ENOENT {
 		s.fuse.blow(err) // the store may well be sound, once it can be read
 	}
@@ -115,10 +118,16 @@ func (s *Store) open(cfg Config) (_ *Contents, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot be opened (%w)", err)
 	}
+	var floorRound uint64
+	if s.floor, floorRound, err = openFloor(s.fuse); err != nil {
+		return nil, err
+	}
 	contents, err := s.load()
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("is damaged (%w)", err)
+	case s.header.GetRound() < floorRound:
+		return nil, fmt.Errorf("is damaged (it holds %d of the %d rounds that it had synced)", s.header.GetRound(), floorRound)
 	case s.header == nil && cfg.Fresh:
 		s.header = &replicationv1.RaftStoreHeader{Node: cfg.Node}
 		contents.Round, err = s.Commit(&Round{Sync: true})
@@ -144,7 +153,13 @@ func (s *Store) Condemn(reason string) error {
 
 // Close closes the store, and reports its failure if it had one.
 func (s *Store) Close() error {
-	err := s.db.Close()
+	var err error
+	if s.db != nil {
+		err = s.db.Close()
+	}
+	if s.floor != nil {
+		err = errors.Join(err, s.floor.file.Close())
+	}
 	if blown := s.fuse.err(); blown != nil {
 		return blown
 	}
