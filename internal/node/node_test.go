@@ -1,6 +1,8 @@
 package node
 
 import (
+	"encoding/binary"
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -214,5 +216,31 @@ func TestClientsPastALimitAreRefusedAndPeersAreNot(t *testing.T) {
 			_, err = whoAnswers(t, peer)
 			require.NoError(t, err)
 		}
+	})
+}
+
+func TestStalledUploadsHoldTheRequestBudgetOnlyForAWhile(t *testing.T) {
+	simulate(t, nil, func(t *testing.T, c *cluster) {
+		const size = 16 << 20
+		pool := c.pool(rpc.PoolConfig{})
+		for range requestBudgetBytes / size {
+			body, upload := io.Pipe()
+			defer upload.Close()
+			req, err := http.NewRequest(http.MethodPost, createTopic, body)
+			require.NoError(t, err)
+			req.Header.Set("Content-Type", "application/grpc")
+			go upload.Write(binary.BigEndian.AppendUint32([]byte{0}, size))      //nolint:errcheck // the refusal below shows that it arrived
+			go pool.RoundTrip(rpc.Control, rpc.Target{Addr: c.full.Addr()}, req) //nolint:errcheck,bodyclose // it ends with the pool
+		}
+		synctest.Wait()
+
+		large := "{}" + strings.Repeat(" ", largeRequestBytes)
+		status, _ := c.curl(nil, "http://full:1"+listMembers, "{}")
+		require.Equal(t, http.StatusOK, status)
+		_, body := c.curl(nil, "http://full:1"+listMembers, large)
+		require.Contains(t, body, "busy with other large requests")
+		time.Sleep(uploadTimeout)
+		status, _ = c.curl(nil, "http://full:1"+listMembers, large)
+		require.Equal(t, http.StatusOK, status)
 	})
 }
