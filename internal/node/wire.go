@@ -185,7 +185,7 @@ func (n *Node) wireControlPlane(ctx context.Context, server *connect.Server) err
 	if n.cfg.hosts(Rebalancer) {
 		cfg, observe := n.cfg.Rebalancer, n.cfg.Telemetry.OrNoop()
 		cfg.Node, cfg.Directory, cfg.Etcd = n.ID(), n.directory, store
-		cfg.Logger, cfg.MeterProvider = n.log, observe.MeterProvider
+		cfg.Logger, cfg.TracerProvider, cfg.MeterProvider = n.log, observe.TracerProvider, observe.MeterProvider
 		s, err := rebalancer.New(cfg)
 		if err != nil {
 			return err

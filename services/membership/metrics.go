@@ -29,6 +29,7 @@ func (m *metrics) open(provider metric.MeterProvider) error {
 		metric.WithDescription("This member's doubt about its own network, from 0 (none) to 7."))
 	m.ringVersion, errs[4] = m.meter.Int64ObservableGauge("braid.membership.ring_version",
 		metric.WithDescription("The version of the ring that this member holds."))
+	m.deaths.Add(context.Background(), 0) // so that the first death shows as an increase
 	return errors.Join(errs[:]...)
 }
 

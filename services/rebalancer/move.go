@@ -103,12 +103,17 @@ func (t *tenure) rebalance(ctx context.Context, picture *survey.Survey) error {
 }
 
 // move makes changes against the real groups, and returns those that it completed.
-func (t *tenure) move(ctx context.Context, picture *survey.Survey, changes []rebalance.Change) ([]rebalance.Change, error) {
+func (t *tenure) move(ctx context.Context, picture *survey.Survey, changes []rebalance.Change) (applied []rebalance.Change, err error) {
+	if len(changes) == 0 {
+		return nil, nil
+	}
+	ctx, end := t.span(ctx, "move")
+	defer end(&err)
 	m := mover{tenure: t, picture: picture, groups: map[uint32]rebalance.Group{}}
 	for _, g := range picture.Groups {
 		m.groups[g.Vnode] = g
 	}
-	applied, err := rebalance.ApplyPlan(ctx, changes, m.add, m.remove, func() bool { return t.holds(ctx) == nil })
+	applied, err = rebalance.ApplyPlan(ctx, changes, m.add, m.remove, func() bool { return t.holds(ctx) == nil })
 	for _, c := range applied {
 		t.log.InfoContext(ctx, "moved a vnode", "vnode", c.Vnode, "add", c.Add, "remove", c.Remove, "reason", c.Reason)
 	}
@@ -127,7 +132,9 @@ type mover struct {
 }
 
 // add brings in a learner. One that replaces a voter is promoted by that voter's removal.
-func (m mover) add(ctx context.Context, c rebalance.Change, node string) error {
+func (m mover) add(ctx context.Context, c rebalance.Change, node string) (err error) {
+	ctx, end := m.span(ctx, "add", aboutVnode(c.Vnode))
+	defer end(&err)
 	// The node must know the ring, and with it the cluster, before it holds anything.
 	m.offer(ctx, m.ring, []string{node})
 	request := &replicationv1.AddReplicaRequest{Vnode: c.Vnode, Epoch: m.ring.Epoch().Proto(), Node: node, Promote: c.Counterpart(node) == ""}
@@ -140,7 +147,9 @@ func (m mover) add(ctx context.Context, c rebalance.Change, node string) error {
 	return m.follow(ctx, c.Vnode, replicas)
 }
 
-func (m mover) remove(ctx context.Context, c rebalance.Change, node string) error {
+func (m mover) remove(ctx context.Context, c rebalance.Change, node string) (err error) {
+	ctx, end := m.span(ctx, "remove", aboutVnode(c.Vnode))
+	defer end(&err)
 	request := &replicationv1.RemoveReplicaRequest{Vnode: c.Vnode, Epoch: m.ring.Epoch().Proto(), Node: node, Successor: c.Counterpart(node)}
 	// The leaver cannot answer once it has left.
 	replicas := slices.DeleteFunc(contacts(m.picture, m.groups[c.Vnode]), func(id string) bool { return id == node })
@@ -171,9 +180,11 @@ func (m mover) follow(ctx context.Context, vnode uint32, replicas []string) erro
 func (t *tenure) transfer(ctx context.Context, transfers []rebalance.Transfer) ([]rebalance.Transfer, error) {
 	for i, tr := range transfers {
 		request := &replicationv1.TransferLeadershipRequest{Vnode: tr.Vnode, Epoch: t.ring.Epoch().Proto(), Node: tr.To}
-		if _, err := command(ctx, commandTimeout, []string{tr.From, tr.To}, func(ctx context.Context, via string) (*replicationv1.TransferLeadershipResponse, error) {
+		ctx, end := t.span(ctx, "transfer", aboutVnode(tr.Vnode))
+		_, err := command(ctx, commandTimeout, []string{tr.From, tr.To}, func(ctx context.Context, via string) (*replicationv1.TransferLeadershipResponse, error) {
 			return t.vnodesOn(via).TransferLeadership(ctx, request)
-		}); err != nil {
+		})
+		if end(&err); err != nil {
 			return transfers[:i], fmt.Errorf("vnode %d: hand over leadership: %w", tr.Vnode, err)
 		}
 		t.metrics.count(ctx, "transfer", 1)

@@ -17,6 +17,7 @@ import (
 
 	"connectrpc.com/connect/v2"
 	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/braid/braid/internal/etcd"
 	"github.com/braid/braid/pkg/gen/braid/rebalancer/v1/rebalancerv1connect"
@@ -39,7 +40,7 @@ type Directory interface {
 	Offer(context.Context, ring.Topology) error
 }
 
-// Config configures a Service. Only the durations may be left at zero.
+// Config configures a Service. Only the durations and TracerProvider may be left at zero.
 type Config struct {
 	// Node is this process's node id.
 	Node      string
@@ -48,9 +49,10 @@ type Config struct {
 	// ReplaceAfter is how long a node must be dead before it is removed and its replicas rebuilt.
 	ReplaceAfter time.Duration
 	// SettleAfter is how long a move that only evens the load must stay planned before it is made.
-	SettleAfter   time.Duration
-	Logger        *slog.Logger
-	MeterProvider metric.MeterProvider
+	SettleAfter    time.Duration
+	Logger         *slog.Logger
+	MeterProvider  metric.MeterProvider
+	TracerProvider trace.TracerProvider
 }
 
 // Service implements RebalancerService and PeerRebalancerService.
@@ -59,6 +61,7 @@ type Service struct {
 	dir     Directory
 	log     *slog.Logger
 	metrics metrics
+	tracer  trace.Tracer
 
 	tenure atomic.Pointer[tenure] // nil while the lease is elsewhere
 	// foreign is set while etcd holds another cluster's ring.
@@ -75,7 +78,7 @@ func New(cfg Config) (*Service, error) {
 	}
 	cfg.ReplaceAfter = cmp.Or(cfg.ReplaceAfter, DefaultReplaceAfter)
 	cfg.SettleAfter = cmp.Or(cfg.SettleAfter, DefaultSettleAfter)
-	s := &Service{cfg: cfg, dir: cfg.Directory, log: cfg.Logger}
+	s := &Service{cfg: cfg, dir: cfg.Directory, log: cfg.Logger, tracer: newTracer(cfg.TracerProvider)}
 	var err error
 	if s.metrics, err = newMetrics(cfg.MeterProvider); err != nil {
 		return nil, fmt.Errorf("rebalancer: %w", err)

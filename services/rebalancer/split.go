@@ -81,7 +81,7 @@ func (t *tenure) grow(ctx context.Context, picture *survey.Survey) error {
 
 // resumeSplit takes the pending split, whoever began it, to the outcome that the source's log
 // decides, and has the ring follow.
-func (t *tenure) resumeSplit(ctx context.Context, picture *survey.Survey) error {
+func (t *tenure) resumeSplit(ctx context.Context, picture *survey.Survey) (err error) {
 	split, ok := t.ring.Pending()
 	if !ok {
 		return nil
@@ -91,6 +91,8 @@ func (t *tenure) resumeSplit(ctx context.Context, picture *survey.Survey) error 
 	if group.Leader == "" {
 		return fmt.Errorf("split vnode %d: it has no leader", source.ID)
 	}
+	ctx, end := t.span(ctx, "split", aboutVnode(source.ID))
+	defer end(&err)
 	released, err := t.decideSplit(ctx, split, group.Voters, contacts(picture, group))
 	switch {
 	case err != nil:

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/braid/braid/internal/etcd"
 	membershipv1 "github.com/braid/braid/pkg/gen/braid/membership/v1"
 	"github.com/braid/braid/pkg/ring"
@@ -152,7 +154,7 @@ func (t *tenure) do(caller context.Context, job func(context.Context) error) err
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(caller, cancel)()
-		done <- job(ctx)
+		done <- job(trace.ContextWithSpan(ctx, trace.SpanFromContext(caller)))
 	}
 	select {
 	case t.jobs <- run:

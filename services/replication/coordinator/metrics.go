@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 )
 
@@ -38,5 +39,9 @@ func (s *Service) registerMetrics() error {
 	}, topics, ranges, segments, under, unavailable)
 	errs = append(errs, err)
 	s.seals, err = s.Meter.Int64Counter("braid.seals", metric.WithDescription("Segments sealed, by kind: roll, failover or forced."))
+	// A series that first appears at 1 shows no increase.
+	for _, kind := range []string{"roll", "failover", "forced"} {
+		s.seals.Add(context.Background(), 0, metric.WithAttributes(attribute.String("kind", kind)))
+	}
 	return errors.Join(append(errs, err)...)
 }

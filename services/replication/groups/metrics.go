@@ -15,6 +15,10 @@ const lagSeries = 100
 
 func (s *Service) registerMetrics() (err error) {
 	s.evictions, err = s.Meter.Int64Counter("braid.group.evictions", metric.WithDescription("Members evicted, by cause: disconnected or stalled."))
+	// A series that first appears at 1 shows no increase.
+	for _, cause := range []string{"disconnected", "stalled"} {
+		s.evictions.Add(context.Background(), 0, metric.WithAttributes(attribute.String("cause", cause)))
+	}
 	_, lagErr := s.Meter.Int64ObservableGauge("braid.group.lag", metric.WithUnit("{record}"), metric.WithInt64Callback(s.observeLag),
 		metric.WithDescription("Records after a group's cursor, for the 100 groups that lag most in the vnodes that this node leads."))
 	return errors.Join(err, lagErr)

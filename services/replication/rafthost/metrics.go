@@ -1,6 +1,7 @@
 package rafthost
 
 import (
+	"context"
 	"errors"
 
 	"go.opentelemetry.io/otel/metric"
@@ -32,5 +33,9 @@ func newMetrics(provider metric.MeterProvider) (*metrics, error) {
 	m.syncSeconds, errs[6] = meter.Float64Histogram("braid.raft.sync.duration", metric.WithUnit("s"),
 		metric.WithDescription("Time to write and sync one round of the raft store."),
 		metric.WithExplicitBucketBoundaries(.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5))
+	// A series that first appears at 1 shows no increase.
+	m.leaders.Add(context.Background(), 0)
+	m.elections.Add(context.Background(), 0)
+	m.snapshotsSent.Add(context.Background(), 0)
 	return &m, errors.Join(errs[:]...)
 }

@@ -62,6 +62,7 @@ func New(cfg Config) (*Replica, error) {
 	var errs [2]error
 	r.served, errs[0] = cfg.Meter.Int64Counter("braid.read.size", metric.WithUnit("By"), metric.WithDescription("Bytes sent to consumers."))
 	r.fetched, errs[1] = cfg.Meter.Int64Counter("braid.heal.size", metric.WithUnit("By"), metric.WithDescription("Bytes fetched to fill copies."))
+	r.fetched.Add(context.Background(), 0) // so that the first fill shows as an increase
 	return r, errors.Join(errs[:]...)
 }
 
