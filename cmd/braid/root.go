@@ -27,7 +27,7 @@ Every flag is also an environment variable: --addr is BRAID_ADDR, and
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageErrorf("%w", err) })
 
 	// Running a cluster.
-	root.AddCommand(devCommand(), serveCommand(), certsCommand(), tokenCommand())
+	root.AddCommand(devCommand(), serveCommand(), readyCommand(), certsCommand(), tokenCommand())
 
 	// Operating it.
 	root.AddCommand(clusterCommand())
