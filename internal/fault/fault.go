@@ -54,7 +54,7 @@ func Code(reason logv1.Reason) connect.Code {
 	case logv1.Reason_REASON_CURSOR_EXPIRED:
 		return connect.CodeOutOfRange
 	case logv1.Reason_REASON_NOT_FORMED, logv1.Reason_REASON_RANGE_CLOSED, logv1.Reason_REASON_OUT_OF_ORDER,
-		logv1.Reason_REASON_SEQUENCE_REUSED, logv1.Reason_REASON_STALE_GENERATION:
+		logv1.Reason_REASON_SEQUENCE_REUSED, logv1.Reason_REASON_STALE_GENERATION, logv1.Reason_REASON_MEMBER_STALLED:
 		return connect.CodeFailedPrecondition
 	case logv1.Reason_REASON_FORGOTTEN:
 		return connect.CodeAborted

@@ -21,6 +21,8 @@ type Delivery struct {
 // chunk is a run of one range's records, as a reader hands it over.
 type chunk struct {
 	from *logv1.Range
+	// source is the stretch that its reader was started with.
+	source *logv1.Stretch
 	// offset is that of the next record to deliver. Everything before it has been, or is a hole.
 	offset, end uint64
 	// batches have good checksums, and may hold more records than those from offset to end.

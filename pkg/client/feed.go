@@ -54,14 +54,14 @@ func (c *Client) newFeed(topic string, topicID uint64, bytes int) *feed {
 // reader ends with a chunk marked last. Chunks that it has queued stay in the feed either way.
 func (f *feed) read(stretch *logv1.Stretch, nodes map[string]*logv1.Node, stop uint64) context.CancelFunc {
 	ctx, cancel := context.WithCancel(f.ctx)
-	r := &reader{feed: f, stop: stop, patience: readSilence}
+	r := &reader{feed: f, source: stretch, stop: stop, patience: readSilence}
 	r.learn(stretch, nodes)
 	f.readers.Add(1)
 	running := f.client.spawn(ctx, func(ctx context.Context) {
 		defer f.readers.Done()
 		defer cancel()
 		err := r.run(ctx)
-		_ = f.put(ctx, chunk{from: r.from, offset: r.offset, end: r.offset, last: true, err: err}) // nobody listens once ctx has ended
+		_ = f.put(ctx, chunk{from: r.from, source: stretch, offset: r.offset, end: r.offset, last: true, err: err}) // nobody listens once ctx has ended
 	})
 	if !running {
 		f.readers.Done()

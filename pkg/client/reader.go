@@ -22,6 +22,7 @@ var errNothingMore = errors.New("no replica has more of the segment")
 // reader reads one range into a feed, segment after segment.
 type reader struct {
 	feed   *feed
+	source *logv1.Stretch
 	from   *logv1.Range
 	offset uint64 // of the next record to hand over
 	stop   uint64

@@ -149,7 +149,7 @@ func (r *reader) handOver(ctx context.Context, batches []byte) error {
 	if err != nil || end <= r.offset {
 		return err
 	}
-	next := chunk{from: r.from, offset: r.offset, end: min(end, r.stop), batches: batches}
+	next := chunk{from: r.from, source: r.source, offset: r.offset, end: min(end, r.stop), batches: batches}
 	if r.hasTurn {
 		err = r.feed.put(ctx, next)
 	} else if !r.feed.offer(next) {

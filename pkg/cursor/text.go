@@ -7,11 +7,11 @@ import (
 	"github.com/braid/braid/pkg/record"
 )
 
-// The text of a cursor or a position is URL-safe base64 of its kind, the topic id, a body, and
+// The text of a cursor or a receipt is URL-safe base64 of its kind, the topic id, a body, and
 // a checksum of those. A new layout takes a new kind.
 const (
 	kindCursor   = 1
-	kindPosition = 2
+	kindReceipt = 2
 
 	prefixSize = 1 + 8
 	sumSize    = 4

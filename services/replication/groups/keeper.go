@@ -57,6 +57,7 @@ type sessionKey struct {
 // session is one stream to one member.
 type session struct {
 	news  chan *logv1.JoinResponse // holds the latest that has not been sent
+	until *cursor.Cursor           // where the member means to stop, or nil
 	ended context.Context
 	end   context.CancelCauseFunc
 }
@@ -85,18 +86,17 @@ func (s *Service) keeperOf(c *coordinator.Coordinator, topic *metadata.Topic) *k
 }
 
 // attach opens a session for a member of the group, in place of any that it has.
-func (s *Service) attach(c *coordinator.Coordinator, topic *metadata.Topic, group string, generation uint64) (_ *session, detach func()) {
+func (s *Service) attach(c *coordinator.Coordinator, topic *metadata.Topic, key sessionKey, opened *session) (detach func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	k, key := s.keeperOf(c, topic), sessionKey{group, generation}
+	k := s.keeperOf(c, topic)
 	if former := k.sessions[key]; former != nil {
 		former.end(connect.NewError(connect.CodeUnavailable, "the member has joined on another stream"))
 	}
-	opened := &session{news: make(chan *logv1.JoinResponse, 1)}
 	opened.ended, opened.end = context.WithCancelCause(k.ended)
 	k.sessions[key] = opened
 	k.wake.Raise()
-	return opened, func() {
+	return func() {
 		opened.end(nil)
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -206,6 +206,7 @@ func (k *keeper) tend(ctx context.Context, topic *metadata.Topic, r *roll, end *
 	if _, err := k.coordinator.Change(ctx, topic, command(0, change)); err != nil {
 		r.due = time.Now().Add(retryAfter)
 	} else if member != nil {
+		r.evicted(member)
 		k.service.evictions.Add(ctx, 1, metric.WithAttributes(attribute.String("cause", cause)))
 		k.service.Logger.Info("evicted a member", "topic", k.name, "group", r.group.Name, "member", member.GetId(), "cause", cause)
 	}

@@ -22,6 +22,9 @@ const (
 	defaultProgressTimeout = 30 * time.Second
 	leastProgressTimeout   = time.Second
 	mostProgressTimeout    = time.Hour
+
+	// idleBeat lets a member tell a quiet group from a dead connection.
+	idleBeat = time.Second
 )
 
 // Join admits a member, or finds it again, and tells it what it holds until it is a member no more.
@@ -41,19 +44,37 @@ func (s *Service) Join(ctx context.Context, req *logv1.JoinRequest, stream logv1
 	if member == nil {
 		return metadata.NoMember(group.Name)
 	}
-	session, detach := s.attach(c, topic, group.Name, member.GetGeneration())
-	defer detach()
+	session := &session{news: make(chan *logv1.JoinResponse, 1)}
+	if req.GetUntil() != "" {
+		until, err := topic.ParseCursor(req.GetUntil())
+		if err != nil {
+			return err
+		}
+		session.until = &until
+	}
+	defer s.attach(c, topic, sessionKey{group.Name, member.GetGeneration()}, session)()
+	return session.serve(ctx, stream)
+}
+
+// serve sends the session's news until it ends.
+func (s *session) serve(ctx context.Context, stream logv1connect.AssignmentServiceJoinServerStream) error {
+	var (
+		latest *logv1.JoinResponse
+		idle   <-chan time.Time
+	)
 	for {
 		select {
-		case assignment := <-session.news:
-			if err := stream.Send(assignment); err != nil {
-				return err
-			}
-		case <-session.ended.Done():
-			return context.Cause(session.ended)
+		case latest = <-s.news:
+		case <-idle:
+		case <-s.ended.Done():
+			return context.Cause(s.ended)
 		case <-ctx.Done():
 			return ctx.Err()
 		}
+		if err := stream.Send(latest); err != nil {
+			return err
+		}
+		idle = time.After(idleBeat)
 	}
 }
 
@@ -70,17 +91,17 @@ func admit(ctx context.Context, c *coordinator.Coordinator, topic *metadata.Topi
 	return c.Change(ctx, topic, command(0, &replicationv1.GroupCommand{Group: req.GetGroup(), Change: &replicationv1.GroupCommand_Join{Join: member}}))
 }
 
-// Commit raises a group's cursor, if the position's member still holds its ranges.
+// Commit raises a group's cursor, if the receipt's member still holds its ranges.
 func (s *Service) Commit(ctx context.Context, req *logv1.CommitRequest) (*logv1.CommitResponse, error) {
-	position, err := cursor.ParsePosition(req.GetPosition())
+	receipt, err := cursor.ParseReceipt(req.GetReceipt())
 	if err != nil {
 		return nil, fault.New(logv1.Reason_REASON_BAD_CURSOR, "%v", err)
 	}
-	commit := &replicationv1.GroupCommit{Member: position.Generation, Offsets: position.Offsets}
-	err = s.propose(ctx, req, position.Topic, &replicationv1.GroupCommand{Change: &replicationv1.GroupCommand_Commit{Commit: commit}})
+	commit := &replicationv1.GroupCommit{Member: receipt.Generation, Offsets: receipt.Offsets}
+	err = s.propose(ctx, req, receipt.Topic, &replicationv1.GroupCommand{Change: &replicationv1.GroupCommand_Commit{Commit: commit}})
 	if fault.Reason(err) == logv1.Reason_REASON_TOPIC_REPLACED {
 		err = fault.New(logv1.Reason_REASON_BAD_CURSOR,
-			"the position belongs to another topic, or to an earlier topic named %q that was deleted; commit it to the topic that gave it", req.GetTopic())
+			"the receipt belongs to another topic, or to an earlier topic named %q that was deleted; commit it to the topic that gave it", req.GetTopic())
 	}
 	return &logv1.CommitResponse{}, err
 }

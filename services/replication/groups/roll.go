@@ -1,10 +1,12 @@
 package groups
 
 import (
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/braid/braid/internal/fault"
 	"github.com/braid/braid/pkg/cursor"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
@@ -77,6 +79,9 @@ func (r *roll) tell(topic *metadata.Topic, pending []*logv1.Stretch) {
 	}
 	for _, generation := range r.connected() {
 		p, news := r.members[generation], &logv1.JoinResponse{TopicId: topic.ID(), Generation: generation, Assignments: held[generation]}
+		if until := p.session.until; until != nil {
+			news.Reached = !slices.ContainsFunc(pending, func(s *logv1.Stretch) bool { return hasNext(s, *until) })
+		}
 		if proto.Equal(news, p.told) {
 			continue
 		}
@@ -150,6 +155,15 @@ func (r *roll) overdue(now time.Time) (_ *replicationv1.GroupMember, cause strin
 		}
 	}
 	return nil, ""
+}
+
+// evicted tells a member why. One that is still connected can only have stalled.
+func (r *roll) evicted(member *replicationv1.GroupMember) {
+	if session := r.members[member.GetGeneration()].session; session != nil {
+		session.end(fault.New(logv1.Reason_REASON_MEMBER_STALLED,
+			"the member was evicted from group %q, since records waited for it for %s and it committed none; they are delivered again, so commit sooner or allow a longer progress timeout",
+			r.group.Name, member.GetProgressTimeout().AsDuration()))
+	}
 }
 
 func (r *roll) balance(pending []*logv1.Stretch) assign.Plan {

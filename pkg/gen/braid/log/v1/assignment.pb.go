@@ -36,8 +36,10 @@ type JoinRequest struct {
 	// The member is evicted when records have waited for it this long without a commit.
 	// Default 30 s, from 1 s to 1 h.
 	ProgressTimeout *durationpb.Duration `protobuf:"bytes,6,opt,name=progress_timeout,json=progressTimeout,proto3" json:"progress_timeout,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// A cursor at which the member means to stop, if it has one.
+	Until         string `protobuf:"bytes,7,opt,name=until,proto3" json:"until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *JoinRequest) Reset() {
@@ -112,13 +114,22 @@ func (x *JoinRequest) GetProgressTimeout() *durationpb.Duration {
 	return nil
 }
 
+func (x *JoinRequest) GetUntil() string {
+	if x != nil {
+		return x.Until
+	}
+	return ""
+}
+
 // JoinResponse is all that the member holds.
 type JoinResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	TopicId uint64                 `protobuf:"fixed64,1,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
 	// Names this membership and no other, and fences its commits.
-	Generation    uint64        `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
-	Assignments   []*Assignment `protobuf:"bytes,3,rep,name=assignments,proto3" json:"assignments,omitempty"`
+	Generation  uint64        `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	Assignments []*Assignment `protobuf:"bytes,3,rep,name=assignments,proto3" json:"assignments,omitempty"`
+	// True once the group has committed every record before the request's until.
+	Reached       bool `protobuf:"varint,4,opt,name=reached,proto3" json:"reached,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -172,6 +183,13 @@ func (x *JoinResponse) GetAssignments() []*Assignment {
 		return x.Assignments
 	}
 	return nil
+}
+
+func (x *JoinResponse) GetReached() bool {
+	if x != nil {
+		return x.Reached
+	}
+	return false
 }
 
 // Assignment is one range in one member's hands.
@@ -534,7 +552,7 @@ var File_braid_log_v1_assignment_proto protoreflect.FileDescriptor
 
 const file_braid_log_v1_assignment_proto_rawDesc = "" +
 	"\n" +
-	"\x1dbraid/log/v1/assignment.proto\x12\fbraid.log.v1\x1a\x18braid/log/v1/topic.proto\x1a\x1egoogle/protobuf/duration.proto\"\xd2\x01\n" +
+	"\x1dbraid/log/v1/assignment.proto\x12\fbraid.log.v1\x1a\x18braid/log/v1/topic.proto\x1a\x1egoogle/protobuf/duration.proto\"\xe8\x01\n" +
 	"\vJoinRequest\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x19\n" +
 	"\btopic_id\x18\x02 \x01(\x06R\atopicId\x12\x14\n" +
@@ -543,13 +561,15 @@ const file_braid_log_v1_assignment_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x05 \x01(\x04R\n" +
 	"generation\x12D\n" +
-	"\x10progress_timeout\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x0fprogressTimeout\"\x85\x01\n" +
+	"\x10progress_timeout\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x0fprogressTimeout\x12\x14\n" +
+	"\x05until\x18\a \x01(\tR\x05until\"\x9f\x01\n" +
 	"\fJoinResponse\x12\x19\n" +
 	"\btopic_id\x18\x01 \x01(\x06R\atopicId\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x02 \x01(\x04R\n" +
 	"generation\x12:\n" +
-	"\vassignments\x18\x03 \x03(\v2\x18.braid.log.v1.AssignmentR\vassignments\"\x8f\x01\n" +
+	"\vassignments\x18\x03 \x03(\v2\x18.braid.log.v1.AssignmentR\vassignments\x12\x18\n" +
+	"\areached\x18\x04 \x01(\bR\areached\"\x8f\x01\n" +
 	"\n" +
 	"Assignment\x12)\n" +
 	"\x05range\x18\x01 \x01(\v2\x13.braid.log.v1.RangeR\x05range\x12\x1e\n" +

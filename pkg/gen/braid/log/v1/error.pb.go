@@ -66,6 +66,8 @@ const (
 	Reason_REASON_UNKNOWN_GROUP Reason = 19
 	// The member no longer holds the range that it commits.
 	Reason_REASON_STALE_GENERATION Reason = 20
+	// The member was evicted because records waited for it, and it committed none in time.
+	Reason_REASON_MEMBER_STALLED Reason = 21
 )
 
 // Enum value maps for Reason.
@@ -92,6 +94,7 @@ var (
 		18: "REASON_BAD_COPY",
 		19: "REASON_UNKNOWN_GROUP",
 		20: "REASON_STALE_GENERATION",
+		21: "REASON_MEMBER_STALLED",
 	}
 	Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED":      0,
@@ -115,6 +118,7 @@ var (
 		"REASON_BAD_COPY":         18,
 		"REASON_UNKNOWN_GROUP":    19,
 		"REASON_STALE_GENERATION": 20,
+		"REASON_MEMBER_STALLED":   21,
 	}
 )
 
@@ -226,7 +230,7 @@ const file_braid_log_v1_error_proto_rawDesc = "" +
 	"\x06reason\x18\x01 \x01(\x0e2\x14.braid.log.v1.ReasonR\x06reason\x12\x19\n" +
 	"\bin_doubt\x18\x02 \x01(\bR\ainDoubt\x12\x16\n" +
 	"\x06stored\x18\x03 \x03(\rR\x06stored\x12 \n" +
-	"\vcoordinator\x18\x04 \x01(\tR\vcoordinator*\x93\x04\n" +
+	"\vcoordinator\x18\x04 \x01(\tR\vcoordinator*\xae\x04\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14REASON_UNKNOWN_TOPIC\x10\x01\x12\x19\n" +
@@ -249,7 +253,8 @@ const file_braid_log_v1_error_proto_rawDesc = "" +
 	"\x14REASON_TOO_FEW_NODES\x10\x11\x12\x13\n" +
 	"\x0fREASON_BAD_COPY\x10\x12\x12\x18\n" +
 	"\x14REASON_UNKNOWN_GROUP\x10\x13\x12\x1b\n" +
-	"\x17REASON_STALE_GENERATION\x10\x14B\xab\x01\n" +
+	"\x17REASON_STALE_GENERATION\x10\x14\x12\x19\n" +
+	"\x15REASON_MEMBER_STALLED\x10\x15B\xab\x01\n" +
 	"\x10com.braid.log.v1B\n" +
 	"ErrorProtoP\x01Z9github.com/braid/braid/pkg/gen/braid/log/v1;logv1\xa2\x02\x03BLX\xaa\x02\fBraid.Log.V1\xca\x02\fBraid\\Log\\V1\xe2\x02\x18Braid\\Log\\V1\\GPBMetadata\xea\x02\x0eBraid::Log::V1b\x06proto3"
 

@@ -118,7 +118,7 @@ type CommitRequest struct {
 	Topic string                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
 	Group string                 `protobuf:"bytes,2,opt,name=group,proto3" json:"group,omitempty"`
 	// As it came with the record.
-	Position      string `protobuf:"bytes,3,opt,name=position,proto3" json:"position,omitempty"`
+	Receipt       string `protobuf:"bytes,3,opt,name=receipt,proto3" json:"receipt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -167,9 +167,9 @@ func (x *CommitRequest) GetGroup() string {
 	return ""
 }
 
-func (x *CommitRequest) GetPosition() string {
+func (x *CommitRequest) GetReceipt() string {
 	if x != nil {
-		return x.Position
+		return x.Receipt
 	}
 	return ""
 }
@@ -1020,11 +1020,11 @@ const file_braid_log_v1_group_proto_rawDesc = "" +
 	"\amembers\x18\x04 \x03(\tR\amembers\x12\x1f\n" +
 	"\vlag_records\x18\x05 \x01(\x04R\n" +
 	"lagRecords\x12\x18\n" +
-	"\aexpired\x18\x06 \x01(\bR\aexpired\"W\n" +
+	"\aexpired\x18\x06 \x01(\bR\aexpired\"U\n" +
 	"\rCommitRequest\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
-	"\x05group\x18\x02 \x01(\tR\x05group\x12\x1a\n" +
-	"\bposition\x18\x03 \x01(\tR\bposition\"\x10\n" +
+	"\x05group\x18\x02 \x01(\tR\x05group\x12\x18\n" +
+	"\areceipt\x18\x03 \x01(\tR\areceipt\"\x10\n" +
 	"\x0eCommitResponse\")\n" +
 	"\x11ListGroupsRequest\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\"A\n" +

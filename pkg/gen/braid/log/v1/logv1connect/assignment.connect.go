@@ -59,7 +59,8 @@ var (
 // AssignmentServiceClient is a client for the braid.log.v1.AssignmentService service.
 type AssignmentServiceClient interface {
 	// Join makes the caller a member, creating the group if need be, and streams its assignment
-	// whenever that changes. A member whose stream breaks is evicted unless it calls again at once.
+	// whenever that changes, and after each idle second. A member whose stream breaks is evicted
+	// unless it calls again at once.
 	Join(context.Context, *v1.JoinRequest) (AssignmentServiceJoinClientStream, error)
 	// Release gives back revoked ranges, once all that was delivered from them is committed.
 	Release(context.Context, *v1.ReleaseRequest) (*v1.ReleaseResponse, error)
@@ -96,7 +97,8 @@ func (s AssignmentServiceJoinClientStream) Close() error {
 // AssignmentServiceHandler is an implementation of the braid.log.v1.AssignmentService service.
 type AssignmentServiceHandler interface {
 	// Join makes the caller a member, creating the group if need be, and streams its assignment
-	// whenever that changes. A member whose stream breaks is evicted unless it calls again at once.
+	// whenever that changes, and after each idle second. A member whose stream breaks is evicted
+	// unless it calls again at once.
 	Join(context.Context, *v1.JoinRequest, AssignmentServiceJoinServerStream) error
 	// Release gives back revoked ranges, once all that was delivered from them is committed.
 	Release(context.Context, *v1.ReleaseRequest) (*v1.ReleaseResponse, error)
