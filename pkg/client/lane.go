@@ -143,7 +143,9 @@ func (l *lane) fail(cause error) {
 
 func (l *lane) settle(b *batch, err *ProduceError) {
 	p := l.producer
-	if b.err = err; err != nil && b.unwatched {
+	if b.err = err; err == nil {
+		p.stored += uint64(b.data.Count())
+	} else if b.unwatched {
 		p.noteFailure(err)
 	}
 	l.release(b)

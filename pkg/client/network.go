@@ -2,7 +2,8 @@ package client
 
 import (
 	"context"
-	"net/http"
+	"errors"
+	"io"
 	"sync"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/braid/braid/internal/notify"
 	"github.com/braid/braid/internal/rpc"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
+	"github.com/braid/braid/pkg/gen/braid/log/v1/logv1connect"
 )
 
 const (
@@ -100,20 +102,20 @@ func (n *outside) answers(ctx context.Context, target rpc.Target) bool {
 	return p.direct
 }
 
+// probe makes a call with no batches, which another node at that address would refuse.
 func (n *outside) probe(ctx context.Context, target rpc.Target, p *probe) {
 	defer close(p.done)
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "/livez", nil)
+	call, err := logv1connect.NewBatchServiceClient(n.pool.Client(rpc.Control, target)).Append(ctx)
 	if err != nil {
 		return
 	}
-	response, err := n.pool.RoundTrip(rpc.Control, target, request)
-	if err != nil {
-		return
+	defer call.Close()
+	if err = call.CloseSend(); err == nil {
+		_, err = call.Receive()
 	}
-	response.Body.Close()
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	p.direct = response.StatusCode == http.StatusOK // another node at that address refuses
+	p.direct = errors.Is(err, io.EOF) || connect.CodeOf(err) == connect.CodePermissionDenied
 }
 
 func (n *outside) lost(node string) {

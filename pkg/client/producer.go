@@ -43,6 +43,7 @@ type Producer struct {
 	routes    []*route      // those not known to have failed; they do not overlap
 	sequence  uint64        // of the newest batch
 	anchor    uint64        // the hash of records that have no key
+	stored    uint64        // records
 	settled   []*batch      // stored or failed, and still to be reported
 	reporting bool          // some goroutine is reporting them
 	failure   *ProduceError // of a record from Send, until Flush returns it
@@ -132,6 +133,13 @@ func (p *Producer) Flush(ctx context.Context) error {
 		return err
 	}
 	return nil
+}
+
+// Stored is how many of the producer's records have been acknowledged.
+func (p *Producer) Stored() uint64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.stored
 }
 
 // lockWithRoom takes the lock at a moment when the buffer is not full.

@@ -31,6 +31,7 @@ import (
 	"github.com/braid/braid/services/replication/coordinator"
 	"github.com/braid/braid/services/replication/follower"
 	"github.com/braid/braid/services/replication/groups"
+	"github.com/braid/braid/services/replication/logapi"
 	"github.com/braid/braid/services/replication/metadata"
 	"github.com/braid/braid/services/replication/primary"
 	"github.com/braid/braid/services/replication/pulse"
@@ -59,6 +60,7 @@ type Service struct {
 	follower     *follower.Follower
 	replica      *replica.Replica
 	health       *health
+	plain        *logapi.Service
 }
 
 // New opens the node's stores. Run must follow, and closes them.
@@ -66,7 +68,7 @@ func New(cfg Config) (_ *Service, err error) {
 	cfg = cfg.withDefaults()
 	s := &Service{
 		cfg: cfg, tasks: notify.NewTasks(context.Background()), damage: notify.NewSignal(),
-		peers: replicationv1connect.NewPeerCoordinatorServiceClient(cfg.Local),
+		peers: replicationv1connect.NewPeerCoordinatorServiceClient(cfg.Local), plain: logapi.New(cfg.Directory),
 	}
 	s.store, err = store.Open(store.Config{
 		FS: cfg.FS, Dir: cfg.FS.PathJoin(cfg.Dir, "segments"), Fresh: cfg.Fresh, OnDamage: func(store.Spec) { s.damage.Raise() },
@@ -152,6 +154,7 @@ func (s *Service) locate(id uint32) []string {
 func (s *Service) Register(server *connect.Server) {
 	s.host.Register(server)
 	s.router.Register(server)
+	s.plain.Register(server)
 	logv1connect.RegisterBatchServiceHandler(server, struct {
 		*primary.Primary
 		*replica.Replica
@@ -169,6 +172,7 @@ func (s *Service) Register(server *connect.Server) {
 // Run serves until ctx ends, or until the node must stop, and then says why.
 func (s *Service) Run(ctx context.Context) error {
 	s.tasks.Go(s.health.announceDisk)
+	s.tasks.Go(s.plain.Run)
 	s.tasks.Go(func(ctx context.Context) { s.replica.Scrub(ctx, s.cfg.ScrubPause) })
 	s.tasks.Go(func(ctx context.Context) { s.replica.ReportDamage(ctx, s.damage, s.peers) })
 	err := s.host.Run(ctx)
