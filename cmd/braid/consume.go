@@ -1,0 +1,83 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/braid/braid/internal/lines"
+	"github.com/braid/braid/internal/plain"
+	"github.com/braid/braid/pkg/client"
+)
+
+// consumeFlags say which records to print, and how.
+type consumeFlags struct {
+	*clientFlags
+	formats      formatFlags
+	from, cursor string
+	follow       bool
+	max          uint64
+	printCursor  bool
+}
+
+func consumeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "consume TOPIC",
+		Short: "Print a topic's records, one to a line",
+		Long: `Print a topic's records, one to a line, from the start up to the present end.
+
+Each key's records come in the order written. The json format, which -o json also
+selects, has keys, headers and timestamps, and is safe for any bytes.`,
+		Example: `  braid consume orders
+  braid consume orders --from 15m --follow
+  braid consume orders --max 100 --print-cursor
+  braid consume orders --format json | braid produce copy --format json`,
+		Args: cobra.ExactArgs(1),
+	}
+	f := &consumeFlags{clientFlags: addClientFlags(cmd), formats: addFormatFlags(cmd)}
+	flags := cmd.Flags()
+	flags.StringVar(&f.from, "from", "start", "`where` to begin: start, end, an RFC 3339 time, or a duration ago such as 15m")
+	flags.StringVar(&f.cursor, "cursor", "", "begin at this cursor")
+	flags.BoolVarP(&f.follow, "follow", "f", false, "wait for new records")
+	flags.Uint64Var(&f.max, "max", 0, "stop after this many records (0 is no limit)")
+	flags.BoolVar(&f.printCursor, "print-cursor", false, "finally print, on standard error, the cursor to go on from")
+	flags.StringVar(&f.cfg.Zone, "zone", "", "prefer replicas on nodes with this attribute, as `key=value`")
+	cmd.MarkFlagsMutuallyExclusive("from", "cursor")
+	cmd.ValidArgsFunction = f.completeTopic
+	cmd.RunE = f.run(f.consume)
+	return cmd
+}
+
+func (f *consumeFlags) consume(cmd *cobra.Command, c *client.Client, args []string) error {
+	if f.json() {
+		f.formats.name.value = "json"
+	}
+	format, err := f.formats.format()
+	if err != nil {
+		return err
+	}
+	from, err := plain.ParseFrom(f.from, time.Now())
+	if err != nil {
+		return usageErrorf("--from: %w", err)
+	}
+	if f.cursor != "" {
+		from = client.AtCursor(f.cursor)
+	}
+	consumer, err := c.Consumer(cmd.Context(), args[0], client.ConsumerConfig{From: from, Follow: f.follow})
+	if err != nil {
+		return err
+	}
+	defer consumer.Close()
+	err = lines.Consume(cmd.Context(), consumer, cmd.OutOrStdout(), format, f.max)
+	if _, unwritten := errors.AsType[*fs.PathError](err); f.printCursor && !unwritten {
+		fmt.Fprintln(cmd.ErrOrStderr(), consumer.Cursor())
+	}
+	if f.follow && errors.Is(err, context.Canceled) {
+		return nil // Ctrl-C is how following ends
+	}
+	return err
+}

@@ -1,0 +1,134 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
+	topologyv1 "github.com/braid/braid/pkg/gen/braid/topology/v1"
+	"github.com/braid/braid/pkg/placement"
+)
+
+// topicFlags are a topic's settings.
+type topicFlags struct {
+	flags                *pflag.FlagSet
+	minRanges, maxRanges uint32
+	age                  age
+	bytes                byteSize
+	policy               *clusterPolicyFlags
+}
+
+func addTopicFlags(cmd *cobra.Command) *topicFlags {
+	f := &topicFlags{flags: cmd.Flags(), policy: addClusterPolicyFlags(cmd, placement.Policy{})}
+	f.flags.Uint32Var(&f.minRanges, "ranges", 0, "the initial and least number of ranges (1 in a new topic)")
+	f.flags.Uint32Var(&f.maxRanges, "max-ranges", 0, "the most ranges that the topic may grow to (64 in a new topic)")
+	f.flags.Var(&f.age, "retention-age", "remove records older than this, such as 36h or 7d (0 keeps everything)")
+	f.flags.Var(&f.bytes, "retention-bytes", "remove the oldest records beyond this size, such as 500GB (0 keeps everything)")
+	return f
+}
+
+// settings holds the flags that were given. Placement flags change the topic's present policy.
+func (f *topicFlags) settings(present *topologyv1.Policy) *logv1.TopicSettings {
+	s := &logv1.TopicSettings{}
+	if f.flags.Changed("ranges") {
+		s.MinRanges = &f.minRanges
+	}
+	if f.flags.Changed("max-ranges") {
+		s.MaxRanges = &f.maxRanges
+	}
+	if f.flags.Changed("retention-age") {
+		s.RetentionAge = durationpb.New(time.Duration(f.age))
+	}
+	if f.flags.Changed("retention-bytes") {
+		s.RetentionBytes = new(uint64(f.bytes))
+	}
+	if change := f.policy.change(); change != nil {
+		policy := placement.PolicyFromProto(present)
+		if f.flags.Changed("require") {
+			policy.Require = change.GetRequire()
+		}
+		s.Placement = policy.Proto()
+		s.Placement.Replicas = *cmp.Or(change.Replicas, &s.Placement.Replicas)
+		s.Placement.SpreadBy = *cmp.Or(change.SpreadBy, &s.Placement.SpreadBy)
+		s.Placement.MinDomains = *cmp.Or(change.MinDomains, &s.Placement.MinDomains)
+		s.Placement.Hard = *cmp.Or(change.Hard, &s.Placement.Hard)
+	}
+	return s
+}
+
+// keepsLess reports whether change lets retention remove records that present keeps.
+func keepsLess(change, present *logv1.TopicSettings) bool {
+	tighter := func(next, now uint64) bool { return next != 0 && (now == 0 || next < now) }
+	return tighter(change.GetRetentionBytes(), present.GetRetentionBytes()) ||
+		tighter(uint64(change.GetRetentionAge().AsDuration()), uint64(present.GetRetentionAge().AsDuration()))
+}
+
+func describeRetention(s *logv1.TopicSettings) string {
+	var limits []string
+	if a := age(s.GetRetentionAge().AsDuration()); a != 0 {
+		limits = append(limits, a.String())
+	}
+	if b := byteSize(s.GetRetentionBytes()); b != 0 {
+		limits = append(limits, b.String())
+	}
+	return cmp.Or(strings.Join(limits, ", "), "everything")
+}
+
+// age is a duration flag that also takes whole days.
+type age time.Duration
+
+func (a *age) Type() string { return "duration" }
+
+func (a *age) String() string {
+	switch d := time.Duration(*a); {
+	case d == 0:
+		return "0"
+	case d%day == 0:
+		return strconv.Itoa(int(d/day)) + "d"
+	default:
+		return d.String()
+	}
+}
+
+func (a *age) Set(text string) error {
+	d, err := time.ParseDuration(text)
+	if count, ok := strings.CutSuffix(text, "d"); ok {
+		var days uint64
+		days, err = strconv.ParseUint(count, 10, 16)
+		d = time.Duration(days) * day
+	}
+	if err != nil || d < 0 {
+		return errors.New("want a duration such as 90m, 36h or 7d")
+	}
+	*a = age(d)
+	return nil
+}
+
+// byteSize is a flag that takes a size with or without a unit.
+type byteSize uint64
+
+func (b *byteSize) Type() string { return "size" }
+
+func (b *byteSize) String() string {
+	if *b == 0 {
+		return "0"
+	}
+	return humanize.Bytes(uint64(*b))
+}
+
+func (b *byteSize) Set(text string) error {
+	size, err := humanize.ParseBytes(text)
+	if err != nil {
+		return errors.New("want a size such as 1048576, 500MB or 2TiB")
+	}
+	*b = byteSize(size)
+	return nil
+}
