@@ -41,7 +41,7 @@ func run(t *testing.T, names string, test func(*testing.T, *cluster)) {
 				n.kill()
 			}
 		}()
-		for _, id := range strings.Fields(names) {
+		for id := range strings.FieldsSeq(names) {
 			c.nodes[id] = &node{c: c, id: id, disk: vfs.NewCrashableMem(), dir: "raft"}
 			c.nodes[id].start()
 		}

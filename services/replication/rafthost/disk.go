@@ -1,15 +1,22 @@
 package rafthost
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/braid/braid/services/replication/rafthost/logstore"
 )
 
-// stallTicks is how long a round may take before the node gives up leading: well beyond what a
-// disk needs that is merely busy.
-const stallTicks = 5
+const (
+	// stallTicks is how long a round may take before the node gives up leading: well beyond what
+	// a disk needs that is merely busy.
+	stallTicks = 5
+	// maxStalledWrites bounds what one replica queues for a stalled disk.
+	maxStalledWrites = 2 * inflightMessages
+)
+
+var errStalled = errors.New("the raft store is waiting for a disk that is full or does not answer")
 
 // disk gathers the next round while the last one is being written.
 type disk struct {

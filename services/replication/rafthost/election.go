@@ -57,20 +57,20 @@ func (h *Host) followPeers() {
 			delete(h.peers, node)
 		}
 		for _, r := range h.replicas {
-			r.peerChanged(node, former.Session != peer.Session, former.Up)
+			r.peerChanged(node, former.Up && former.Session != peer.Session)
 		}
 	}
 }
 
-func (r *replica) peerChanged(node string, newSession, wasUp bool) {
-	if newSession && wasUp && r.group.Leader() == node {
+func (r *replica) peerChanged(node string, sessionEnded bool) {
+	if sessionEnded && r.group.Leader() == node {
 		r.forgetLeader()
 	}
 	m := r.roster.On(node)
 	if m == nil {
 		return
 	}
-	if newSession && r.tenure != nil && r.host.up(node) {
+	if r.tenure != nil && r.host.up(node) {
 		// Messages may have been lost, so start over with this follower.
 		r.raft.ReportUnreachable(m.Replica)
 		r.prompt(raftpb.MsgBeat)

@@ -1,15 +1,18 @@
 package rafthost_test
 
 import (
+	"context"
 	"errors"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"connectrpc.com/connect/v2"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
 	"github.com/braid/braid/services/replication/rafthost"
 )
 
@@ -158,6 +161,23 @@ func TestALeaderWhoseDiskHangsGivesWay(t *testing.T) {
 	})
 }
 
+func TestAFollowerWhoseDiskHangsUnderLoadCatchesUpAfterwards(t *testing.T) {
+	runGroup(t, "a b c", func(t *testing.T, c *cluster, leader *node) {
+		hung, _ := c.followers(leader)
+		tenures := c.tenures()
+		hung.syncing.shut()
+		c.put("k")
+		_, err := hung.steward().FormVnode(t.Context(), founding("a", "b", "c"))
+		requireCode(t, connect.CodeUnavailable, err)
+		for range 400 {
+			c.put("k")
+		}
+		hung.syncing.open()
+		require.Equal(t, 401, c.converge("a", "b", "c")["k"])
+		require.Equal(t, tenures, c.tenures())
+	})
+}
+
 func TestIdleGroupsSendAndSyncNothingOfTheirOwn(t *testing.T) {
 	run(t, "a b c", func(t *testing.T, c *cluster) {
 		c.formMany()
@@ -210,6 +230,26 @@ func TestHandOverReturnsWhenNobodyCanTakeOver(t *testing.T) {
 		for _, n := range c.nodes {
 			wg.Go(func() { assert.NoError(t, n.host.HandOver(t.Context())) })
 		}
+		wg.Wait()
+	})
+}
+
+func TestATransferThatNeverEndsHoldsProposalsOnlyBriefly(t *testing.T) {
+	runGroup(t, "a b c", func(t *testing.T, c *cluster, leader *node) {
+		target, _ := c.followers(leader)
+		target.syncing.shut()
+		c.put("second")
+		var wg sync.WaitGroup
+		wg.Go(func() {
+			_, err := leader.steward().TransferLeadership(t.Context(),
+				&replicationv1.TransferLeadershipRequest{Vnode: vnode, Epoch: epoch, Node: target.id})
+			assert.Equal(t, connect.CodeUnavailable, connect.CodeOf(err))
+		})
+		time.Sleep(100 * time.Millisecond)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, err := leader.group(vnode).Propose(ctx, []byte("held"))
+		require.NoError(t, err)
 		wg.Wait()
 	})
 }

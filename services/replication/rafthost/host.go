@@ -14,7 +14,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -143,7 +142,7 @@ func (h *Host) Run(ctx context.Context) error {
 // Ready returns an error once the host has stopped, and while its disk hangs or is full.
 func (h *Host) Ready() error {
 	if h.stalled.Load() {
-		return fmt.Errorf("the raft store in %s is waiting for a disk that is full or does not answer", h.cfg.Dir)
+		return errStalled
 	}
 	return context.Cause(h.life)
 }

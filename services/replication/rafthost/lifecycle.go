@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
 
@@ -58,8 +59,11 @@ func (h *Host) create(vnode uint32, snapshot *replicationv1.VnodeSnapshot, term 
 
 // durably calls change in the loop, and waits until what it did is on disk and in the machine.
 func (h *Host) durably(ctx context.Context, vnode uint32, change func() error) error {
-	done := make(chan error, 1)
+	done := make(chan struct{})
 	err := h.call(ctx, func() error {
+		if h.stalled.Load() {
+			return errStalled
+		}
 		if err := change(); err != nil {
 			return err
 		}
@@ -72,10 +76,17 @@ func (h *Host) durably(ctx context.Context, vnode uint32, change func() error) e
 		})
 		return nil
 	})
-	if err != nil {
-		return err
+	for err == nil {
+		select {
+		case <-done:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(tickEvery):
+			err = h.Ready() // a caller must not hang with the disk
+		}
 	}
-	return h.await(ctx, done)
+	return err
 }
 
 // learnOfRemoval deletes the replica if proof, another replica's roster, shows that it is out.

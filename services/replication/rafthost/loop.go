@@ -46,9 +46,8 @@ func (h *Host) loop() {
 
 // settle ends a turn.
 func (h *Host) settle() {
-	for i := 0; i < len(h.touched); i++ {
-		r := h.touched[i]
-		r.advance()
+	for _, r := range h.touched {
+		r.advance() // touches no replica but its own
 		r.touched = false
 	}
 	clear(h.touched)

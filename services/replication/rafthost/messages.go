@@ -86,6 +86,8 @@ func (h *Host) receiveRaft(node string, e *envelope, encoded []byte) {
 			Body: &replicationv1.RaftEnvelope_Notice{Notice: replicationv1.RaftNotice_RAFT_NOTICE_ABSENT},
 		})
 	case r == nil:
+	case r.writes > maxStalledWrites && h.stalled.Load() && m.GetType() != raftpb.MsgHeartbeat:
+		// Its answer would only pile up. The leader starts over once this node is fit again.
 	case m.GetType() == raftpb.MsgTimeoutNow:
 		r.search.summons = m
 		r.touch()

@@ -5,8 +5,8 @@ package rafthost
 type reads struct {
 	waiting []chan<- error
 	asked   []chan<- error
-	// index is what must be applied before asked can go. It is zero until a quorum has answered.
-	index uint64
+	// readIndex is what must be applied before asked can go. It is zero until a quorum has answered.
+	readIndex uint64
 }
 
 func (r *replica) read(done chan<- error) {
@@ -22,9 +22,9 @@ func (r *replica) read(done chan<- error) {
 // voter that has restarted answers with a stale index.
 func (r *replica) serveReads() {
 	s := &r.tenure.reads
-	if s.index != 0 && s.index <= r.applied {
+	if s.readIndex != 0 && s.readIndex <= r.applied {
 		release(s.asked, nil)
-		s.asked, s.index = nil, 0
+		s.asked, s.readIndex = nil, 0
 	}
 	if len(s.asked) == 0 && len(s.waiting) > 0 {
 		s.asked, s.waiting = s.waiting, nil

@@ -157,7 +157,7 @@ func (r *replica) advance() {
 			}
 		}
 		if len(ready.ReadStates) > 0 && r.tenure != nil && len(r.tenure.asked) > 0 {
-			r.tenure.reads.index = ready.ReadStates[0].Index
+			r.tenure.readIndex = ready.ReadStates[0].Index
 		}
 	}
 	r.runApplier()

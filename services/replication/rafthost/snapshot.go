@@ -130,8 +130,8 @@ func (r *replica) ship(ctx context.Context, node string, header *replicationv1.S
 	}
 	taken := make(chan *replicationv1.VnodeSnapshot, 1)
 	err := h.call(ctx, func() error {
-		if !h.up(node) {
-			return errors.New("the node is down")
+		if !h.fit(node) {
+			return errors.New("the node is down, stalled or shutting down")
 		}
 		r.capture(func(snapshot *replicationv1.VnodeSnapshot) { taken <- snapshot })
 		return nil

@@ -23,7 +23,7 @@ type floor struct {
 
 func openFloor(f *fuse) (*floor, uint64, error) {
 	file, err := f.file(func() (vfs.File, error) {
-		return f.FS.OpenReadWrite(f.PathJoin(f.dir, floorName), vfs.WriteCategoryUnspecified)
+		return f.OpenReadWrite(f.PathJoin(f.dir, floorName), vfs.WriteCategoryUnspecified)
 	})
 	if err != nil {
 		return nil, 0, err

@@ -34,7 +34,7 @@ func (t *Transport) Deliver(_ context.Context, stream replicationv1connect.PeerR
 		frame, err := stream.Receive()
 		// However a stream ends, the peer opens another: there is nothing to report.
 		if err != nil || !t.hear(l, serial, greeting.GetStart().GetBoot(), frame) {
-			return nil //nolint:nilerr // see above
+			return nil
 		}
 		if len(frame.GetEnvelopes()) > 0 {
 			t.cfg.Receive(l.node, frame.GetEnvelopes())
