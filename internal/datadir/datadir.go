@@ -72,7 +72,7 @@ func (d *Dir) open(name string) error {
 		return fmt.Errorf("%w; choose a writable directory with --data", err)
 	}
 	if err != nil {
-		return errors.New("locked by another braid process; stop that process or choose another directory with --data")
+		return errors.New("it is locked by another braid process; stop that process or choose another directory with --data")
 	}
 	d.lock = lock
 	if err := d.load(name); err != nil {
@@ -96,9 +96,9 @@ func (d *Dir) checkOurs() error {
 	})
 	switch {
 	case slices.Contains(names, string(Membership)), slices.Contains(names, string(Replication)):
-		return fmt.Errorf("holds a node's data but its %s is missing; restore that file, or %s", identityFile, rejoin)
+		return fmt.Errorf("it holds a node's data but its %s is missing; restore that file, or %s", identityFile, rejoin)
 	case len(names) > 0:
-		return fmt.Errorf("is not empty (it holds %q) and is not a Braid node's; choose an empty or new directory with --data", slices.Min(names))
+		return fmt.Errorf("it holds %q and is not a Braid node's; choose an empty or new directory with --data", slices.Min(names))
 	}
 	return nil
 }
@@ -116,7 +116,7 @@ func (d *Dir) load(name string) error {
 		return err
 	}
 	if id.Name != name {
-		return fmt.Errorf("belongs to the node named %q, not %q; start with --name %s, or choose another directory with --data", id.Name, name, id.Name)
+		return fmt.Errorf("it belongs to the node named %q, not %q; start with --name %s, or choose another directory with --data", id.Name, name, id.Name)
 	}
 	d.identity.Store(&id)
 	return nil

@@ -35,7 +35,7 @@ func decodeIdentity(data []byte) (identity, error) {
 	err := json.Unmarshal(data, &id)
 	switch {
 	case id.Format > format:
-		return id, fmt.Errorf("has format %d, and this braid reads only up to %d; run the newer braid that wrote it", id.Format, format)
+		return id, fmt.Errorf("it has format %d, and this braid reads only up to %d; run the newer braid that wrote it", id.Format, format)
 	case err != nil || id.Checksum != id.sum():
 		return id, fmt.Errorf("its %s is damaged or was edited; restore that file, or %s", identityFile, rejoin)
 	}

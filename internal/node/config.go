@@ -38,7 +38,7 @@ const (
 	DefaultMaxCalls       = 16384
 )
 
-// EmbeddedEtcd, as the only one of EtcdURLs, runs etcd inside the node.
+// EmbeddedEtcd runs etcd inside the node, when it is the only one of EtcdURLs.
 const EmbeddedEtcd = "embedded"
 
 // Config describes one node. Its errors name the flags of `braid serve`.

@@ -127,7 +127,7 @@ func (n *Node) listen() (err error) {
 	}
 	switch n.server, err = rpc.Listen(cfg); {
 	case errors.Is(err, syscall.EADDRINUSE):
-		return fmt.Errorf("%s is already in use (%w); stop the process that listens there, or choose another port with --listen", n.cfg.Listen, syscall.EADDRINUSE)
+		return fmt.Errorf("cannot listen on %s: %w; stop the process that listens there, or choose another port with --listen", n.cfg.Listen, syscall.EADDRINUSE)
 	case err != nil:
 		return fmt.Errorf("%w; give --listen an address of this machine and a port that this user may open", err)
 	}
@@ -137,10 +137,12 @@ func (n *Node) listen() (err error) {
 // awaitDirectory returns once the directory shows what is on disk. Before that,
 // a restarted node would tell its callers that the cluster is not formed.
 func (n *Node) awaitDirectory(ctx context.Context) error {
+	// Membership is ready exactly when it holds a ring.
+	wantRing := n.readiness(n.core) == nil
 	for {
 		changed := n.directory.Changed()
 		_, hasRing := n.directory.Ring()
-		if len(n.directory.Members()) > 0 && (hasRing || n.readiness(n.core) != nil) {
+		if len(n.directory.Members()) > 0 && (hasRing || !wantRing) {
 			return nil
 		}
 		select {

@@ -38,10 +38,11 @@ type appendStream interface {
 	Receive() (*logv1.AppendResponse, error)
 }
 
-func openAppend(t *testing.T, client *connect.Client, topic string) appendStream {
+// openAppend returns a stream that has been answered once, for the topic "orders".
+func openAppend(t *testing.T, client *connect.Client) appendStream {
 	stream, err := logv1connect.NewBatchServiceClient(client).Append(t.Context())
 	require.NoError(t, err)
-	require.NoError(t, appendTo(stream, topic))
+	require.NoError(t, appendTo(stream, "orders"))
 	return stream
 }
 
@@ -100,7 +101,7 @@ func TestViaReachesMembersOnlyAndIsFullDuplex(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, c.full.ID(), answered)
 
-		stream := openAppend(t, via(c.full.ID()), "orders")
+		stream := openAppend(t, via(c.full.ID()))
 		require.NoError(t, appendTo(stream, "orders"))
 
 		_, err = whoAnswers(t, via(c.full.Addr()))
@@ -122,8 +123,8 @@ func TestCallsForAnotherNodeOrClusterAreRefused(t *testing.T) {
 func TestCloseEndsOpenStreamsWithTheReasonAndLeavesTheCluster(t *testing.T) {
 	simulate(t, nil, func(t *testing.T, c *cluster) {
 		streams := []appendStream{
-			openAppend(t, c.dial(c.full, rpc.PoolConfig{}), "orders"),
-			openAppend(t, c.dial(c.seed, rpc.PoolConfig{}), "orders"),
+			openAppend(t, c.dial(c.full, rpc.PoolConfig{})),
+			openAppend(t, c.dial(c.seed, rpc.PoolConfig{})),
 		}
 		start := time.Now()
 		require.NoError(t, c.full.Close(t.Context()))
@@ -205,8 +206,8 @@ func TestClientsPastALimitAreRefusedAndPeersAreNot(t *testing.T) {
 		require.ErrorContains(t, err, "--max-connections")
 
 		client := c.dial(c.full, rpc.PoolConfig{})
-		openAppend(t, client, "orders")
-		openAppend(t, client, "orders")
+		openAppend(t, client)
+		openAppend(t, client)
 		_, err = whoAnswers(t, client)
 		require.ErrorContains(t, err, "--max-calls")
 
@@ -230,7 +231,7 @@ func TestStalledUploadsHoldTheRequestBudgetOnlyForAWhile(t *testing.T) {
 			require.NoError(t, err)
 			req.Header.Set("Content-Type", "application/grpc")
 			go upload.Write(binary.BigEndian.AppendUint32([]byte{0}, size))      //nolint:errcheck // the refusal below shows that it arrived
-			go pool.RoundTrip(rpc.Control, rpc.Target{Addr: c.full.Addr()}, req) //nolint:errcheck,bodyclose // it ends with the pool
+			go pool.RoundTrip(rpc.Control, rpc.Target{Addr: c.full.Addr()}, req) //nolint:errcheck // it ends with the pool
 		}
 		synctest.Wait()
 

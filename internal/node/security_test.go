@@ -163,7 +163,7 @@ func TestEveryProcedureOfTheLogWorksWithRightsOnItsTopicAlone(t *testing.T) {
 
 func TestEveryMessageOfAStreamIsChecked(t *testing.T) {
 	secured(t, func(t *testing.T, c *cluster, a authority) {
-		stream := openAppend(t, c.dial(c.seed, a.client(token.Prefixes{Produce: []string{"orders"}, Consume: []string{""}})), "orders")
+		stream := openAppend(t, c.dial(c.seed, a.client(token.Prefixes{Produce: []string{"orders"}, Consume: []string{""}})))
 		err := appendTo(stream, "orders", "payroll")
 		requireCode(t, connect.CodePermissionDenied, err)
 		require.ErrorContains(t, err, `no produce right on topic "payroll"`)
@@ -191,7 +191,7 @@ func TestAnExpiringTokenEndsItsStreams(t *testing.T) {
 	secured(t, func(t *testing.T, c *cluster, a authority) {
 		for _, n := range []*Node{c.full, c.seed} {
 			client := c.dial(n, a.admin())
-			_, err := openAppend(t, client, "orders").Receive()
+			_, err := openAppend(t, client).Receive()
 			requireCode(t, connect.CodeUnauthenticated, err)
 			_, err = whoAnswers(t, client)
 			require.ErrorContains(t, err, "the token expired at")

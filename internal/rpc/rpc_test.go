@@ -191,12 +191,12 @@ func TestDelayAppliesToOneDirection(t *testing.T) {
 }
 
 func TestJSONWithAnUnknownFieldIsRefused(t *testing.T) {
-	req := httptest.NewRequest(http.MethodPost, whoSpec.Procedure, strings.NewReader(`{"nmae": "x"}`))
+	req := httptest.NewRequest(http.MethodPost, whoSpec.Procedure, strings.NewReader(`{"label": "x"}`))
 	req.Header.Set("Content-Type", "application/json")
 	reply := httptest.NewRecorder()
 	rpc.Mux(handlers()).ServeHTTP(reply, req)
 	require.Equal(t, http.StatusBadRequest, reply.Code)
-	require.Contains(t, reply.Body.String(), "nmae")
+	require.Contains(t, reply.Body.String(), "label")
 }
 
 func TestRelayMakesAPeersVerdictOurOwn(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -42,7 +43,7 @@ func (b Braid) At(nodes ...*Process) Braid {
 
 // With returns a Braid whose client commands have further variables.
 func (b Braid) With(env ...string) Braid {
-	b.Env = append(b.Env[:len(b.Env):len(b.Env)], env...)
+	b.Env = slices.Concat(b.Env, env)
 	return b
 }
 
