@@ -151,9 +151,10 @@ func TestTopicHistories(t *testing.T) {
 func TestSavedHistoryHoldsFaultsAndRecords(t *testing.T) {
 	h := play("ack ak1; final ak1")
 	h.Notef("crash %s", "n2")
-	path := filepath.Join(t.TempDir(), "history.json")
-	require.NoError(t, h.Save(path))
-	saved, err := os.ReadFile(path)
+	t.Setenv("TMPDIR", t.TempDir())
+	_, dir, _ := strings.Cut(h.Preserve(7, map[string]string{"n2": "started"}), "seed 7 failed; its history and logs are in ")
+	require.FileExists(t, filepath.Join(dir, "n2.log"))
+	saved, err := os.ReadFile(filepath.Join(dir, "history.json"))
 	require.NoError(t, err)
 	require.Contains(t, string(saved), "crash n2")
 	require.Contains(t, string(saved), `"ak1"`)

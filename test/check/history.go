@@ -6,9 +6,7 @@
 package check
 
 import (
-	"encoding/json"
 	"fmt"
-	"os"
 	"sync"
 	"time"
 )
@@ -177,15 +175,4 @@ func (h *History) Totals() Totals {
 		t.Received += len(r.Records)
 	}
 	return t
-}
-
-// Save writes the history to a file as JSON.
-func (h *History) Save(path string) error {
-	h.mu.Lock()
-	data, err := json.MarshalIndent(h.log, "", " ")
-	h.mu.Unlock()
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(path, data, 0o644)
 }

@@ -71,7 +71,8 @@ type Cluster struct {
 	lost  []string // ids of wiped nodes that are not yet removed
 }
 
-// Run starts a cluster in a bubble, forms it, runs test, and checks the history.
+// Run starts a cluster in a bubble, forms it, runs test, and checks the history. A test
+// that has used Load must end with Verify.
 func Run(t *testing.T, cfg Config, test func(t *testing.T, c *Cluster)) {
 	t.Helper()
 	cfg.Nodes = cmp.Or(cfg.Nodes, 3)
@@ -82,11 +83,13 @@ func Run(t *testing.T, cfg Config, test func(t *testing.T, c *Cluster)) {
 	synctest.Test(t, func(t *testing.T) {
 		c := &Cluster{Config: cfg, Net: memnet.New(), Etcd: etcdtest.New("etcd"), History: check.NewHistory(), t: t, log: &logBuffer{}}
 		c.pool = rpc.NewPool(rpc.PoolConfig{Network: c.Net.Host(ClientHost)})
-		t.Cleanup(c.close)
 		for range cfg.Nodes {
 			c.AddNode()
 		}
-		c.Load = workload.New(workload.Config{Network: c.Net.Host(ClientHost), Addrs: c.Addrs(), History: c.History, Seed: cfg.Seed})
+		var err error
+		c.Load, err = workload.New(workload.Config{Network: c.Net.Host(ClientHost), Addrs: c.Addrs(), History: c.History, Seed: cfg.Seed})
+		require.NoError(t, err)
+		t.Cleanup(c.close)
 		for _, n := range c.Nodes() {
 			require.NoError(t, n.Start())
 		}
@@ -103,7 +106,7 @@ func Run(t *testing.T, cfg Config, test func(t *testing.T, c *Cluster)) {
 func (c *Cluster) close() {
 	c.hooks.clear()
 	if c.t.Failed() {
-		c.saveEvidence()
+		c.t.Log(c.History.Preserve(c.Seed, map[string]string{"nodes": c.Log()}))
 	}
 	c.Load.Close()
 	c.pool.Close()
@@ -180,7 +183,7 @@ func (c *Cluster) Notef(format string, args ...any) {
 }
 
 // Patience is how much simulated time Eventually allows.
-const Patience = 2 * time.Minute
+const Patience = time.Minute
 
 // Eventually waits until condition returns nil, and fails the test if it never does.
 func (c *Cluster) Eventually(what string, condition func(context.Context) error) {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"connectrpc.com/connect/v2"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	rebalancerv1 "github.com/braid/braid/pkg/gen/braid/rebalancer/v1"
@@ -60,6 +62,21 @@ func (c *Cluster) Converge() {
 		}
 		return workload.Healthy(ctx, c.Conn())
 	})
+}
+
+// Verify converges, stops the clients, and gives the checker a last read of every topic that they
+// used and all copies of its segments. It fails if any client was shown an error.
+func (c *Cluster) Verify() {
+	c.t.Helper()
+	c.Converge()
+	assert.NoError(c.t, c.Load.Audit(c.t.Context(), Patience, func(id string) (*connect.Client, error) {
+		if n := c.Node(id); n != nil {
+			if process := n.Process(); process != nil {
+				return process.Local(), nil
+			}
+		}
+		return nil, fmt.Errorf("node %s is gone", id)
+	}))
 }
 
 func (c *Cluster) removeLost(ctx context.Context) error {

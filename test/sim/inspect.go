@@ -12,6 +12,7 @@ import (
 	"github.com/braid/braid/pkg/gen/braid/rebalancer/v1/rebalancerv1connect"
 	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
 	"github.com/braid/braid/pkg/gen/braid/replication/v1/replicationv1connect"
+	"github.com/braid/braid/test/check"
 )
 
 // Topics is a client of TopicService, through Conn.
@@ -24,6 +25,20 @@ func (c *Cluster) CreateTopic(name string, ranges uint32) {
 	c.t.Helper()
 	_, err := c.Topics().CreateTopic(c.t.Context(), &logv1.CreateTopicRequest{Name: name, Settings: &logv1.TopicSettings{MinRanges: &ranges}})
 	require.NoError(c.t, err)
+}
+
+// Produce writes records through the Go client, and waits until all are acknowledged.
+func (c *Cluster) Produce(topic string, records int) {
+	c.t.Helper()
+	require.NoError(c.t, c.Load.Produce(c.t.Context(), topic, records))
+}
+
+// ReadAll reads a topic from its start to its present end.
+func (c *Cluster) ReadAll(topic string) []check.Record {
+	c.t.Helper()
+	records, err := c.Load.ReadAll(c.t.Context(), topic)
+	require.NoError(c.t, err)
+	return records
 }
 
 // Describe describes a topic, waiting for its coordinator if need be.

@@ -25,6 +25,9 @@ type Message struct {
 	Body           proto.Message
 }
 
+// Of reports whether the message belongs to a service, which is given by its full name.
+func (m Message) Of(service string) bool { return strings.HasPrefix(m.Procedure, "/"+service+"/") }
+
 // Match selects messages.
 type Match func(Message) bool
 
@@ -109,7 +112,7 @@ func (c *Cluster) Hold(match Match) *Rule {
 func (c *Cluster) HidePrimary(n *Node) *Rule {
 	return c.Drop(func(m Message) bool {
 		return m.Server == n.Name && !m.Reply && m.Procedure != replicationv1connect.PeerCopyServiceFetchBatchesProcedure &&
-			(strings.Contains(m.Procedure, replicationv1connect.PeerPrimaryServiceName) || strings.Contains(m.Procedure, replicationv1connect.PeerCopyServiceName))
+			(m.Of(replicationv1connect.PeerPrimaryServiceName) || m.Of(replicationv1connect.PeerCopyServiceName))
 	})
 }
 

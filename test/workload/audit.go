@@ -2,13 +2,14 @@ package workload
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"time"
 
 	"connectrpc.com/connect/v2"
 	"github.com/cespare/xxhash/v2"
 
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
-	"github.com/braid/braid/pkg/gen/braid/log/v1/logv1connect"
 	rebalancerv1 "github.com/braid/braid/pkg/gen/braid/rebalancer/v1"
 	"github.com/braid/braid/pkg/gen/braid/rebalancer/v1/rebalancerv1connect"
 	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
@@ -29,11 +30,35 @@ func Healthy(ctx context.Context, conn *connect.Client) error {
 // Dial reaches the node that has the given id.
 type Dial func(node string) (*connect.Client, error)
 
-// CompareCopies fetches every copy of a topic's sealed segments from its node, for the checker.
+// Audit completes the history of a cluster that has healed: it stops the clients, reads each topic
+// for the last time, and fetches every copy. Each step must succeed within patience.
+func (w *Workload) Audit(ctx context.Context, patience time.Duration, dial Dial) error {
+	errs := []error{w.Stop()}
+	await := func(what string, step func(context.Context) error) {
+		if err := check.Eventually(ctx, patience, step); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", what, err))
+		}
+	}
+	for _, topic := range names(&w.used) {
+		var records []check.Record
+		await("read "+topic, func(ctx context.Context) (err error) {
+			records, err = w.scan(ctx, topic, true)
+			return err
+		})
+		await("tail "+topic, func(context.Context) error { return w.tailersHave(topic, len(records)) })
+		await("compare the copies of "+topic, func(ctx context.Context) error { return w.compareCopies(ctx, topic, dial) })
+	}
+	for _, name := range names(&w.contested) {
+		await("describe "+name, func(ctx context.Context) error { return w.CallTopic(ctx, w.conn(0), name, check.Describe) })
+	}
+	return errors.Join(errs...)
+}
+
+// compareCopies fetches every copy of a topic's sealed segments from its node, for the checker.
 // It fails, and records nothing, while a seal or a repair is under way. Fetching a damaged copy
 // sets off its repair.
-func (w *Workload) CompareCopies(ctx context.Context, topic string, dial Dial) error {
-	described, err := logv1connect.NewTopicServiceClient(w.conn(0)).DescribeTopic(ctx, &logv1.DescribeTopicRequest{Name: topic})
+func (w *Workload) compareCopies(ctx context.Context, topic string, dial Dial) error {
+	described, err := w.Client.DescribeTopic(ctx, topic)
 	if err != nil {
 		return err
 	}

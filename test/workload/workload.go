@@ -20,6 +20,7 @@ import (
 
 	"github.com/braid/braid/internal/notify"
 	"github.com/braid/braid/internal/rpc"
+	"github.com/braid/braid/pkg/client"
 	"github.com/braid/braid/test/check"
 )
 
@@ -43,40 +44,50 @@ type Config struct {
 // Workload is all the clients of one test. It is safe for concurrent use.
 type Workload struct {
 	Config
+	// Client is the one that the workload uses. What others do with it is not in the history.
+	Client *client.Client
+
 	pool   *rpc.Pool
 	tasks  *notify.Tasks
 	serial atomic.Uint64
-	// The names of the topics that were written, and of those that CallTopic has called.
-	written, contested sync.Map
+	// The names of the topics that were written or read, and of those that CallTopic has called.
+	used, contested sync.Map
 
 	stopping context.Context // ends when the loops are to finish their turn
 	stop     context.CancelFunc
 	loops    sync.WaitGroup
 
-	mu   sync.Mutex
-	errs []error
+	mu      sync.Mutex
+	errs    []error
+	tailers []*tailer
 }
 
 // New returns a workload that does nothing yet. It must be closed.
-func New(cfg Config) *Workload {
-	w := &Workload{Config: cfg, pool: rpc.NewPool(rpc.PoolConfig{Network: cfg.Network}), tasks: notify.NewTasks(context.Background())}
+func New(cfg Config) (*Workload, error) {
+	c, err := client.New(client.Config{Addrs: cfg.Addrs, Network: cfg.Network})
+	if err != nil {
+		return nil, err
+	}
+	w := &Workload{Config: cfg, Client: c, pool: rpc.NewPool(rpc.PoolConfig{Network: cfg.Network}), tasks: notify.NewTasks(context.Background())}
 	w.stopping, w.stop = context.WithCancel(context.Background())
-	return w
+	return w, nil
 }
 
-// Stop lets the clients finish what they have begun, and returns the errors that they were shown.
+// Stop lets all but the tailers finish what they have begun, and returns the first errors that
+// clients were shown.
 func (w *Workload) Stop() error {
 	w.stop()
 	w.loops.Wait()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return errors.Join(w.errs...)
+	return errors.Join(w.errs[:min(len(w.errs), 3)]...)
 }
 
 // Close cuts the clients off.
 func (w *Workload) Close() {
 	w.stop()
 	w.tasks.Stop()
+	w.Client.Close()
 	w.pool.Close()
 }
 
@@ -95,7 +106,11 @@ func (w *Workload) repeat(pause time.Duration, turn func(context.Context, *rand.
 	})
 }
 
+// fail notes an error that a client was shown, if there is one.
 func (w *Workload) fail(err error) {
+	if err == nil {
+		return
+	}
 	w.History.Notef("a client failed: %v", err)
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -122,7 +137,7 @@ func names(set *sync.Map) (sorted []string) {
 // beginWrite makes up a record, and returns it with its value. Some span several disk blocks, so
 // that a power cut can tear them.
 func (w *Workload) beginWrite(rng *rand.Rand, topic, writer string) (*check.Write, []byte) {
-	w.written.Store(topic, true)
+	w.used.Store(topic, true)
 	padding := rng.IntN(64)
 	if rng.IntN(32) == 0 {
 		padding = rng.IntN(6 << 10)
