@@ -22,6 +22,8 @@ type consumeFlags struct {
 	follow       bool
 	max          uint64
 	printCursor  bool
+	group        string
+	member       client.MemberConfig
 }
 
 func consumeCommand() *cobra.Command {
@@ -31,10 +33,14 @@ func consumeCommand() *cobra.Command {
 		Long: `Print a topic's records, one to a line, from the start up to the present end.
 
 Each key's records come in the order written. The json format, which -o json also
-selects, has keys, headers and timestamps, and is safe for any bytes.`,
+selects, has keys, headers and timestamps, and is safe for any bytes.
+
+With --group it shares the topic with the group's other members, goes on from the
+group's cursor, and commits each record once its line is written.`,
 		Example: `  braid consume orders
   braid consume orders --from 15m --follow
   braid consume orders --max 100 --print-cursor
+  braid consume orders --group billing --follow
   braid consume orders --format json | braid produce copy --format json`,
 		Args: cobra.ExactArgs(1),
 	}
@@ -46,6 +52,8 @@ selects, has keys, headers and timestamps, and is safe for any bytes.`,
 	flags.Uint64Var(&f.max, "max", 0, "stop after this many records (0 is no limit)")
 	flags.BoolVar(&f.printCursor, "print-cursor", false, "finally print, on standard error, the cursor to go on from")
 	flags.StringVar(&f.cfg.Zone, "zone", "", "prefer replicas on nodes with this attribute, as `key=value`")
+	flags.StringVar(&f.group, "group", "", "read as a member of the consumer group with this `name`")
+	flags.DurationVar(&f.member.ProgressTimeout, "progress-timeout", 0, "with --group, how long the output may block before the member is evicted (default 30s)")
 	cmd.MarkFlagsMutuallyExclusive("from", "cursor")
 	cmd.ValidArgsFunction = f.completeTopic
 	cmd.RunE = f.run(f.consume)
@@ -59,6 +67,9 @@ func (f *consumeFlags) consume(cmd *cobra.Command, c *client.Client, args []stri
 	format, err := f.formats.format()
 	if err != nil {
 		return err
+	}
+	if cmd.Flags().Changed("group") {
+		return f.consumeGroup(cmd, c, args[0], format)
 	}
 	from, err := plain.ParseFrom(f.from, time.Now())
 	if err != nil {

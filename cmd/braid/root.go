@@ -33,7 +33,7 @@ Every flag is also an environment variable: --addr is BRAID_ADDR, and
 	root.AddCommand(clusterCommand())
 
 	// Using it.
-	root.AddCommand(topicCommand(), produceCommand(), consumeCommand(), benchCommand())
+	root.AddCommand(topicCommand(), produceCommand(), consumeCommand(), groupCommand(), benchCommand())
 
 	markUsageErrors(root)
 	return root

@@ -17,7 +17,7 @@ func topicCommand() *cobra.Command {
 	f := addClientFlags(cmd)
 	cmd.AddCommand(
 		topicCreateCommand(f), topicListCommand(f), topicDescribeCommand(f), topicUpdateCommand(f),
-		topicDeleteCommand(f), topicSplitCommand(f), topicMergeCommand(f),
+		topicDeleteCommand(f), topicSplitCommand(f), topicMergeCommand(f), topicExportCommand(f), topicImportCommand(f),
 	)
 	return cmd
 }

@@ -5,9 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/braid/braid/internal/datadir"
 	"github.com/braid/braid/pkg/client"
 	"github.com/braid/braid/pkg/cursor"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
@@ -53,6 +57,29 @@ func Export(ctx context.Context, c *client.Client, topic string, out io.Writer) 
 	summary.Expired = expired
 	summary.Records, err = write(ctx, newWriter(out), header, groups, consumer)
 	return summary, err
+}
+
+// WriteFile has export fill a file, which takes the place of path only once it is whole and synced.
+func WriteFile(path string, export func(io.Writer) error) error {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%q is not a regular file; name one, or write to standard output", path)
+	}
+	dir := filepath.Dir(path)
+	file, err := os.CreateTemp(dir, filepath.Base(path)+".partial-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	if err = export(file); err == nil {
+		err = file.Sync()
+	}
+	if err = errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(file.Name(), path); err != nil {
+		return err
+	}
+	return datadir.SyncDir(vfs.Default, dir)
 }
 
 func write(ctx context.Context, w *writer, header *logv1.BackupHeader, groups []*logv1.BackupGroup, consumer *client.Consumer) (records uint64, _ error) {

@@ -2,12 +2,16 @@ package client
 
 import (
 	"context"
+	"slices"
 
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 	"github.com/braid/braid/pkg/gen/braid/log/v1/logv1connect"
 )
+
+const listsAtOnce = 32
 
 // Commit durably commits a [Member.Receipt], from any goroutine or process. It fails with
 // REASON_STALE_GENERATION if the membership has ended; the records are then delivered again.
@@ -20,6 +24,27 @@ func (c *Client) Commit(ctx context.Context, topic, group, receipt string) error
 func (c *Client) ListGroups(ctx context.Context, topic string) ([]*logv1.Group, error) {
 	response, err := groupCall(logv1connect.GroupServiceClient.ListGroups, &logv1.ListGroupsRequest{Topic: topic}).ask(ctx, c)
 	return response.GetGroups(), err
+}
+
+// ListAllGroups lists the groups of every topic, by topic and name.
+func (c *Client) ListAllGroups(ctx context.Context) ([]*logv1.Group, error) {
+	topics, err := c.ListTopics(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	lists := make([][]*logv1.Group, len(topics))
+	listing, ctx := errgroup.WithContext(ctx)
+	listing.SetLimit(listsAtOnce)
+	for i, topic := range topics {
+		listing.Go(func() (err error) {
+			if lists[i], err = c.ListGroups(ctx, topic.GetName()); Reason(err) == logv1.Reason_REASON_UNKNOWN_TOPIC {
+				return nil // deleted since
+			}
+			return err
+		})
+	}
+	err = listing.Wait()
+	return slices.Concat(lists...), err
 }
 
 // DescribeGroup gives a group's members, its lag, and the record that it is stuck on.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"connectrpc.com/connect/v2"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/braid/braid/internal/notify"
 	"github.com/braid/braid/internal/rpc"
@@ -33,6 +34,7 @@ type Service struct {
 	tasks     *notify.Tasks
 	producers shared[*client.Producer]
 	tails     shared[*tail]
+	members   *semaphore.Weighted
 }
 
 // New returns a service that reaches the cluster through peers. Run must follow.
@@ -41,6 +43,7 @@ func New(peers client.Peers) *Service {
 		client:    client.Within(peers, client.Config{Timeout: timeout}),
 		responses: rpc.NewSendBudget(responseBudgetBytes),
 		tasks:     notify.NewTasks(context.Background()),
+		members:   semaphore.NewWeighted(maxMembers),
 	}
 	s.producers.open = func(topic string) (*client.Producer, func()) {
 		return s.client.Producer(topic, client.ProducerConfig{}), func() {}

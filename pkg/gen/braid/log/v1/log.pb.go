@@ -40,7 +40,9 @@ type Record struct {
 	Range  uint64  `protobuf:"varint,7,opt,name=range,proto3" json:"range,omitempty"`
 	Offset *uint64 `protobuf:"varint,8,opt,name=offset,proto3,oneof" json:"offset,omitempty"`
 	// When the primary appended it.
-	AppendTime    *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=append_time,json=appendTime,proto3" json:"append_time,omitempty"`
+	AppendTime *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=append_time,json=appendTime,proto3" json:"append_time,omitempty"`
+	// From Consume only. Committing it commits the record, and all that the stream gave before it.
+	Receipt       string `protobuf:"bytes,10,opt,name=receipt,proto3" json:"receipt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -136,6 +138,13 @@ func (x *Record) GetAppendTime() *timestamppb.Timestamp {
 		return x.AppendTime
 	}
 	return nil
+}
+
+func (x *Record) GetReceipt() string {
+	if x != nil {
+		return x.Receipt
+	}
+	return ""
 }
 
 // Header is a named value that travels with a record. Names may repeat.
@@ -622,11 +631,147 @@ func (x *SubscribeResponse) GetCursor() string {
 	return ""
 }
 
+// ConsumeRequest names the group. One that is new begins at the start of the topic.
+type ConsumeRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Topic string                 `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	Group string                 `protobuf:"bytes,2,opt,name=group,proto3" json:"group,omitempty"`
+	// Begins the member's id in DescribeGroup.
+	Member string `protobuf:"bytes,3,opt,name=member,proto3" json:"member,omitempty"`
+	// As in FetchRequest.
+	Text bool `protobuf:"varint,4,opt,name=text,proto3" json:"text,omitempty"`
+	// The stream pauses while this many records are uncommitted. Default 1000, at most 100,000.
+	MaxUncommitted uint32 `protobuf:"varint,5,opt,name=max_uncommitted,json=maxUncommitted,proto3" json:"max_uncommitted,omitempty"`
+	// When records have waited this long without a commit, the member is evicted and the stream
+	// ends with REASON_MEMBER_STALLED. Default 30 s, from 1 s to 1 h.
+	ProgressTimeout *durationpb.Duration `protobuf:"bytes,6,opt,name=progress_timeout,json=progressTimeout,proto3" json:"progress_timeout,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *ConsumeRequest) Reset() {
+	*x = ConsumeRequest{}
+	mi := &file_braid_log_v1_log_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConsumeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConsumeRequest) ProtoMessage() {}
+
+func (x *ConsumeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_log_v1_log_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConsumeRequest.ProtoReflect.Descriptor instead.
+func (*ConsumeRequest) Descriptor() ([]byte, []int) {
+	return file_braid_log_v1_log_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ConsumeRequest) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *ConsumeRequest) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *ConsumeRequest) GetMember() string {
+	if x != nil {
+		return x.Member
+	}
+	return ""
+}
+
+func (x *ConsumeRequest) GetText() bool {
+	if x != nil {
+		return x.Text
+	}
+	return false
+}
+
+func (x *ConsumeRequest) GetMaxUncommitted() uint32 {
+	if x != nil {
+		return x.MaxUncommitted
+	}
+	return 0
+}
+
+func (x *ConsumeRequest) GetProgressTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.ProgressTimeout
+	}
+	return nil
+}
+
+// ConsumeResponse is the next records. The first one comes on joining, with none, and so does
+// one after every 30 idle seconds.
+type ConsumeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Records       []*Record              `protobuf:"bytes,1,rep,name=records,proto3" json:"records,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConsumeResponse) Reset() {
+	*x = ConsumeResponse{}
+	mi := &file_braid_log_v1_log_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConsumeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConsumeResponse) ProtoMessage() {}
+
+func (x *ConsumeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_log_v1_log_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConsumeResponse.ProtoReflect.Descriptor instead.
+func (*ConsumeResponse) Descriptor() ([]byte, []int) {
+	return file_braid_log_v1_log_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ConsumeResponse) GetRecords() []*Record {
+	if x != nil {
+		return x.Records
+	}
+	return nil
+}
+
 var File_braid_log_v1_log_proto protoreflect.FileDescriptor
 
 const file_braid_log_v1_log_proto_rawDesc = "" +
 	"\n" +
-	"\x16braid/log/v1/log.proto\x12\fbraid.log.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf5\x02\n" +
+	"\x16braid/log/v1/log.proto\x12\fbraid.log.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8f\x03\n" +
 	"\x06Record\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x1e\n" +
 	"\bkey_text\x18\x02 \x01(\tH\x00R\akeyText\x88\x01\x01\x12\x14\n" +
@@ -638,7 +783,9 @@ const file_braid_log_v1_log_proto_rawDesc = "" +
 	"\x05range\x18\a \x01(\x04R\x05range\x12\x1b\n" +
 	"\x06offset\x18\b \x01(\x04H\x02R\x06offset\x88\x01\x01\x12;\n" +
 	"\vappend_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"appendTimeB\v\n" +
+	"appendTime\x12\x18\n" +
+	"\areceipt\x18\n" +
+	" \x01(\tR\areceiptB\v\n" +
 	"\t_key_textB\r\n" +
 	"\v_value_textB\t\n" +
 	"\a_offset\"e\n" +
@@ -679,12 +826,22 @@ const file_braid_log_v1_log_proto_rawDesc = "" +
 	"\tmax_bytes\x18\x06 \x01(\rR\bmaxBytes\"[\n" +
 	"\x11SubscribeResponse\x12.\n" +
 	"\arecords\x18\x01 \x03(\v2\x14.braid.log.v1.RecordR\arecords\x12\x16\n" +
-	"\x06cursor\x18\x02 \x01(\tR\x06cursor2\xeb\x01\n" +
+	"\x06cursor\x18\x02 \x01(\tR\x06cursor\"\xd7\x01\n" +
+	"\x0eConsumeRequest\x12\x14\n" +
+	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x14\n" +
+	"\x05group\x18\x02 \x01(\tR\x05group\x12\x16\n" +
+	"\x06member\x18\x03 \x01(\tR\x06member\x12\x12\n" +
+	"\x04text\x18\x04 \x01(\bR\x04text\x12'\n" +
+	"\x0fmax_uncommitted\x18\x05 \x01(\rR\x0emaxUncommitted\x12D\n" +
+	"\x10progress_timeout\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x0fprogressTimeout\"A\n" +
+	"\x0fConsumeResponse\x12.\n" +
+	"\arecords\x18\x01 \x03(\v2\x14.braid.log.v1.RecordR\arecords2\xb5\x02\n" +
 	"\n" +
 	"LogService\x12F\n" +
 	"\aProduce\x12\x1c.braid.log.v1.ProduceRequest\x1a\x1d.braid.log.v1.ProduceResponse\x12E\n" +
 	"\x05Fetch\x12\x1a.braid.log.v1.FetchRequest\x1a\x1b.braid.log.v1.FetchResponse\"\x03\x90\x02\x01\x12N\n" +
-	"\tSubscribe\x12\x1e.braid.log.v1.SubscribeRequest\x1a\x1f.braid.log.v1.SubscribeResponse0\x01B\xa9\x01\n" +
+	"\tSubscribe\x12\x1e.braid.log.v1.SubscribeRequest\x1a\x1f.braid.log.v1.SubscribeResponse0\x01\x12H\n" +
+	"\aConsume\x12\x1c.braid.log.v1.ConsumeRequest\x1a\x1d.braid.log.v1.ConsumeResponse0\x01B\xa9\x01\n" +
 	"\x10com.braid.log.v1B\bLogProtoP\x01Z9github.com/braid/braid/pkg/gen/braid/log/v1;logv1\xa2\x02\x03BLX\xaa\x02\fBraid.Log.V1\xca\x02\fBraid\\Log\\V1\xe2\x02\x18Braid\\Log\\V1\\GPBMetadata\xea\x02\x0eBraid::Log::V1b\x06proto3"
 
 var (
@@ -699,7 +856,7 @@ func file_braid_log_v1_log_proto_rawDescGZIP() []byte {
 	return file_braid_log_v1_log_proto_rawDescData
 }
 
-var file_braid_log_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_braid_log_v1_log_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_braid_log_v1_log_proto_goTypes = []any{
 	(*Record)(nil),                // 0: braid.log.v1.Record
 	(*Header)(nil),                // 1: braid.log.v1.Header
@@ -709,28 +866,34 @@ var file_braid_log_v1_log_proto_goTypes = []any{
 	(*FetchResponse)(nil),         // 5: braid.log.v1.FetchResponse
 	(*SubscribeRequest)(nil),      // 6: braid.log.v1.SubscribeRequest
 	(*SubscribeResponse)(nil),     // 7: braid.log.v1.SubscribeResponse
-	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 9: google.protobuf.Duration
+	(*ConsumeRequest)(nil),        // 8: braid.log.v1.ConsumeRequest
+	(*ConsumeResponse)(nil),       // 9: braid.log.v1.ConsumeResponse
+	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 11: google.protobuf.Duration
 }
 var file_braid_log_v1_log_proto_depIdxs = []int32{
 	1,  // 0: braid.log.v1.Record.headers:type_name -> braid.log.v1.Header
-	8,  // 1: braid.log.v1.Record.timestamp:type_name -> google.protobuf.Timestamp
-	8,  // 2: braid.log.v1.Record.append_time:type_name -> google.protobuf.Timestamp
+	10, // 1: braid.log.v1.Record.timestamp:type_name -> google.protobuf.Timestamp
+	10, // 2: braid.log.v1.Record.append_time:type_name -> google.protobuf.Timestamp
 	0,  // 3: braid.log.v1.ProduceRequest.records:type_name -> braid.log.v1.Record
-	9,  // 4: braid.log.v1.FetchRequest.wait:type_name -> google.protobuf.Duration
+	11, // 4: braid.log.v1.FetchRequest.wait:type_name -> google.protobuf.Duration
 	0,  // 5: braid.log.v1.FetchResponse.records:type_name -> braid.log.v1.Record
 	0,  // 6: braid.log.v1.SubscribeResponse.records:type_name -> braid.log.v1.Record
-	2,  // 7: braid.log.v1.LogService.Produce:input_type -> braid.log.v1.ProduceRequest
-	4,  // 8: braid.log.v1.LogService.Fetch:input_type -> braid.log.v1.FetchRequest
-	6,  // 9: braid.log.v1.LogService.Subscribe:input_type -> braid.log.v1.SubscribeRequest
-	3,  // 10: braid.log.v1.LogService.Produce:output_type -> braid.log.v1.ProduceResponse
-	5,  // 11: braid.log.v1.LogService.Fetch:output_type -> braid.log.v1.FetchResponse
-	7,  // 12: braid.log.v1.LogService.Subscribe:output_type -> braid.log.v1.SubscribeResponse
-	10, // [10:13] is the sub-list for method output_type
-	7,  // [7:10] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	11, // 7: braid.log.v1.ConsumeRequest.progress_timeout:type_name -> google.protobuf.Duration
+	0,  // 8: braid.log.v1.ConsumeResponse.records:type_name -> braid.log.v1.Record
+	2,  // 9: braid.log.v1.LogService.Produce:input_type -> braid.log.v1.ProduceRequest
+	4,  // 10: braid.log.v1.LogService.Fetch:input_type -> braid.log.v1.FetchRequest
+	6,  // 11: braid.log.v1.LogService.Subscribe:input_type -> braid.log.v1.SubscribeRequest
+	8,  // 12: braid.log.v1.LogService.Consume:input_type -> braid.log.v1.ConsumeRequest
+	3,  // 13: braid.log.v1.LogService.Produce:output_type -> braid.log.v1.ProduceResponse
+	5,  // 14: braid.log.v1.LogService.Fetch:output_type -> braid.log.v1.FetchResponse
+	7,  // 15: braid.log.v1.LogService.Subscribe:output_type -> braid.log.v1.SubscribeResponse
+	9,  // 16: braid.log.v1.LogService.Consume:output_type -> braid.log.v1.ConsumeResponse
+	13, // [13:17] is the sub-list for method output_type
+	9,  // [9:13] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_braid_log_v1_log_proto_init() }
@@ -746,7 +909,7 @@ func file_braid_log_v1_log_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_braid_log_v1_log_proto_rawDesc), len(file_braid_log_v1_log_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

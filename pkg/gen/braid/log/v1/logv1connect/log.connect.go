@@ -30,6 +30,8 @@ const (
 	LogServiceFetchProcedure = "/braid.log.v1.LogService/Fetch"
 	// LogServiceSubscribeProcedure is the procedure name of the LogService's Subscribe RPC.
 	LogServiceSubscribeProcedure = "/braid.log.v1.LogService/Subscribe"
+	// LogServiceConsumeProcedure is the procedure name of the LogService's Consume RPC.
+	LogServiceConsumeProcedure = "/braid.log.v1.LogService/Consume"
 )
 
 var (
@@ -55,6 +57,13 @@ var (
 			Procedure:  LogServiceSubscribeProcedure,
 		}
 	})
+	logServiceConsumeSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeServer,
+			Schema:     v1.File_braid_log_v1_log_proto.Services().ByName("LogService").Methods().ByName("Consume"),
+			Procedure:  LogServiceConsumeProcedure,
+		}
+	})
 )
 
 // LogServiceClient is a client for the braid.log.v1.LogService service.
@@ -66,6 +75,10 @@ type LogServiceClient interface {
 	Fetch(context.Context, *v1.FetchRequest) (*v1.FetchResponse, error)
 	// Subscribe streams the records after a cursor, and then new ones as they are committed.
 	Subscribe(context.Context, *v1.SubscribeRequest) (LogServiceSubscribeClientStream, error)
+	// Consume makes the caller a member of a consumer group for as long as the call lasts, and
+	// streams its share of the records. It commits nothing: pass the receipt of each handled
+	// record, or of every few, to GroupService.Commit while the stream is open.
+	Consume(context.Context, *v1.ConsumeRequest) (LogServiceConsumeClientStream, error)
 }
 
 // NewLogServiceClient constructs a client for the braid.log.v1.LogService service. Multiple service
@@ -94,6 +107,26 @@ func (s LogServiceSubscribeClientStream) Close() error {
 	return s.stream.Close()
 }
 
+// LogServiceConsumeClientStream is the client stream for the LogService's Consume RPC.
+type LogServiceConsumeClientStream struct {
+	stream connect.ClientStream
+}
+
+// Receive returns the next response message from the server.
+func (s LogServiceConsumeClientStream) Receive() (*v1.ConsumeResponse, error) {
+	var res v1.ConsumeResponse
+	if err := s.stream.Receive(&res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+// Close releases the stream's resources. It is idempotent and is typically deferred to clean up a
+// stream abandoned before io.EOF.
+func (s LogServiceConsumeClientStream) Close() error {
+	return s.stream.Close()
+}
+
 // LogServiceHandler is an implementation of the braid.log.v1.LogService service.
 type LogServiceHandler interface {
 	// Produce returns once a quorum has synced every record. It is not atomic across ranges: the
@@ -103,6 +136,10 @@ type LogServiceHandler interface {
 	Fetch(context.Context, *v1.FetchRequest) (*v1.FetchResponse, error)
 	// Subscribe streams the records after a cursor, and then new ones as they are committed.
 	Subscribe(context.Context, *v1.SubscribeRequest, LogServiceSubscribeServerStream) error
+	// Consume makes the caller a member of a consumer group for as long as the call lasts, and
+	// streams its share of the records. It commits nothing: pass the receipt of each handled
+	// record, or of every few, to GroupService.Commit while the stream is open.
+	Consume(context.Context, *v1.ConsumeRequest, LogServiceConsumeServerStream) error
 }
 
 // RegisterLogServiceHandler registers svc as the braid.log.v1.LogService implementation on server.
@@ -112,6 +149,7 @@ func RegisterLogServiceHandler(server *connect.Server, svc LogServiceHandler) {
 		connect.Method{Spec: logServiceProduceSpec(), Handler: adapter.produce},
 		connect.Method{Spec: logServiceFetchSpec(), Handler: adapter.fetch},
 		connect.Method{Spec: logServiceSubscribeSpec(), Handler: adapter.subscribe},
+		connect.Method{Spec: logServiceConsumeSpec(), Handler: adapter.consume},
 	)
 }
 
@@ -130,6 +168,21 @@ func (s LogServiceSubscribeServerStream) Send(res *v1.SubscribeResponse) error {
 	return s.stream.Send(res)
 }
 
+// LogServiceConsumeServerStream is the server stream for the LogService's Consume RPC.
+type LogServiceConsumeServerStream struct {
+	stream connect.ServerStream
+}
+
+// SendHeaders flushes the response headers without a message. The first Send does this implicitly.
+func (s LogServiceConsumeServerStream) SendHeaders() error {
+	return s.stream.SendHeaders()
+}
+
+// Send sends a response message to the client.
+func (s LogServiceConsumeServerStream) Send(res *v1.ConsumeResponse) error {
+	return s.stream.Send(res)
+}
+
 // UnimplementedLogServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedLogServiceHandler struct{}
 
@@ -143,6 +196,10 @@ func (UnimplementedLogServiceHandler) Fetch(context.Context, *v1.FetchRequest) (
 
 func (UnimplementedLogServiceHandler) Subscribe(context.Context, *v1.SubscribeRequest, LogServiceSubscribeServerStream) error {
 	return connect.NewError(connect.CodeUnimplemented, "braid.log.v1.LogService.Subscribe is not implemented")
+}
+
+func (UnimplementedLogServiceHandler) Consume(context.Context, *v1.ConsumeRequest, LogServiceConsumeServerStream) error {
+	return connect.NewError(connect.CodeUnimplemented, "braid.log.v1.LogService.Consume is not implemented")
 }
 
 type logServiceClient struct {
@@ -171,6 +228,14 @@ func (c *logServiceClient) Subscribe(ctx context.Context, req *v1.SubscribeReque
 		return LogServiceSubscribeClientStream{}, err
 	}
 	return LogServiceSubscribeClientStream{stream: stream}, nil
+}
+
+func (c *logServiceClient) Consume(ctx context.Context, req *v1.ConsumeRequest) (LogServiceConsumeClientStream, error) {
+	stream, err := c.client.CallServerStream(ctx, logServiceConsumeSpec(), req)
+	if err != nil {
+		return LogServiceConsumeClientStream{}, err
+	}
+	return LogServiceConsumeClientStream{stream: stream}, nil
 }
 
 type logServiceHandler struct{ svc LogServiceHandler }
@@ -205,4 +270,12 @@ func (h logServiceHandler) subscribe(ctx context.Context, _ connect.Spec, stream
 		return err
 	}
 	return h.svc.Subscribe(ctx, &req, LogServiceSubscribeServerStream{stream: stream})
+}
+
+func (h logServiceHandler) consume(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ConsumeRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	return h.svc.Consume(ctx, &req, LogServiceConsumeServerStream{stream: stream})
 }

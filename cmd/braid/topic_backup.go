@@ -1,0 +1,167 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+
+	"github.com/braid/braid/pkg/backup"
+	"github.com/braid/braid/pkg/client"
+)
+
+func topicExportCommand(f *clientFlags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "export TOPIC [FILE]",
+		Short: "Write a backup of a topic",
+		Long: `Write a topic's settings, records and group cursors to a file or, with none or -, to
+standard output. Producers and consumers carry on. The file appears only once it is whole.`,
+		Example: `  braid topic export orders orders.braid
+  braid topic export orders | braid topic import --addr other:7400`,
+		Args:              cobra.RangeArgs(1, 2),
+		ValidArgsFunction: f.completeTopic,
+	}
+	confirm := confirmFlag(cmd)
+	cmd.RunE = f.run(func(cmd *cobra.Command, c *client.Client, args []string) (err error) {
+		topic, path := args[0], fileArgument(args[1:])
+		if path == "" && isTerminal(cmd.OutOrStdout()) {
+			return usageErrorf("a backup is binary; name a file, or redirect the output")
+		}
+		if _, err := os.Stat(path); err == nil {
+			if err := confirm.ask(cmd, fmt.Sprintf("Replace %q", path)); err != nil {
+				return err
+			}
+		}
+		described, err := c.DescribeTopic(cmd.Context(), topic)
+		if err != nil {
+			return err
+		}
+		var summary backup.Summary
+		export := func(out io.Writer) (err error) {
+			bar := progress(cmd, "exporting", int64(described.GetBytes()))
+			defer bar.Close()
+			summary, err = backup.Export(cmd.Context(), c, topic, io.MultiWriter(out, bar))
+			return err
+		}
+		if path != "" {
+			err = backup.WriteFile(path, export)
+		} else if err = export(cmd.OutOrStdout()); readerLeft(err) {
+			err = errors.New("the output was closed before the backup was whole")
+		}
+		if err != nil {
+			return err
+		}
+		if path == "" {
+			cmd.SetOut(cmd.ErrOrStderr())
+		}
+		return f.printBackup(cmd, "Exported", summary)
+	})
+	return cmd
+}
+
+func topicImportCommand(f *clientFlags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "import [[TOPIC] FILE]",
+		Short: "Create a topic from a backup",
+		Long: `Create a topic from a file that 'braid topic export' wrote or, with none or -, from standard
+input. It keeps its name unless given one. An import that fails deletes what it has written.`,
+		Example: `  braid topic import orders.braid
+  braid topic import orders-restored orders.braid
+  braid topic import orders.braid --check`,
+		Args: cobra.MaximumNArgs(2),
+	}
+	var cfg backup.ImportConfig
+	check := cmd.Flags().Bool("check", false, "only verify the file, which needs no cluster")
+	cmd.Flags().BoolVar(&cfg.DefaultPlacement, "default-placement", false, "place the topic by this cluster's policy, and not as it was")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 2 {
+			cfg.Topic, args = args[0], args[1:]
+		}
+		in, size, err := openBackup(cmd, fileArgument(args))
+		if err != nil {
+			return err
+		}
+		defer in.Close()
+		read := func(doing, done string, use func(io.Reader) (backup.Summary, error)) error {
+			bar := progress(cmd, doing, size)
+			summary, err := use(io.TeeReader(in, bar))
+			if err = errors.Join(err, bar.Close()); err != nil {
+				return err
+			}
+			return f.printBackup(cmd, done, summary)
+		}
+		if *check {
+			return read("checking", "The backup is whole: it holds", func(r io.Reader) (backup.Summary, error) { return backup.Verify(cmd.Context(), r) })
+		}
+		return f.run(func(cmd *cobra.Command, c *client.Client, _ []string) error {
+			return read("importing", "Imported", func(r io.Reader) (backup.Summary, error) { return backup.Import(cmd.Context(), c, r, cfg) })
+		})(cmd, nil)
+	}
+	return cmd
+}
+
+// fileArgument is the path among args, or "" for a standard stream.
+func fileArgument(args []string) string {
+	if len(args) == 0 || args[0] == "-" {
+		return ""
+	}
+	return args[0]
+}
+
+// openBackup also gives the size, or 0 if that is unknown.
+func openBackup(cmd *cobra.Command, path string) (io.ReadCloser, int64, error) {
+	if path == "" {
+		if isTerminal(cmd.InOrStdin()) {
+			return nil, 0, usageErrorf("name the file to import, or pipe it in")
+		}
+		return io.NopCloser(cmd.InOrStdin()), 0, nil
+	}
+	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, 0, usageErrorf("there is no file %q; to import standard input under that name, add - after it", path)
+	} else if err != nil {
+		return nil, 0, err
+	}
+	file, err := os.Open(path)
+	return file, info.Size(), err
+}
+
+// progress counts the bytes written to it towards an estimate, or none if that is 0. It shows
+// only on a terminal.
+func progress(cmd *cobra.Command, doing string, estimate int64) io.WriteCloser {
+	if estimate == 0 {
+		estimate = -1
+	}
+	return bar{progressbar.NewOptions64(estimate,
+		progressbar.OptionSetWriter(cmd.ErrOrStderr()), progressbar.OptionSetVisibility(isTerminal(cmd.ErrOrStderr())),
+		progressbar.OptionSetDescription(doing), progressbar.OptionShowBytes(true), progressbar.OptionShowCount(),
+		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())}
+}
+
+// bar is a progress bar that never fails the work, as by passing its estimate.
+type bar struct{ *progressbar.ProgressBar }
+
+func (b bar) Write(data []byte) (int, error) {
+	_ = b.Add(len(data))
+	return len(data), nil
+}
+
+func (b bar) Close() error {
+	_ = b.Finish()
+	return nil
+}
+
+func (f *clientFlags) printBackup(cmd *cobra.Command, done string, s backup.Summary) error {
+	return f.print(cmd, s, func(t *table) {
+		t.line("%s topic %q, with %s and %s.", done, s.Topic, countRecords(s.Records), english.Plural(s.Groups, "group", ""))
+		for _, group := range s.Expired {
+			t.line("Group %s is left out, since retention has passed it.", group)
+		}
+	})
+}
