@@ -60,3 +60,5 @@ bin/buf: tools/buf/go.mod tools/buf/go.sum
 
 bin/golangci-lint: tools/lint/go.mod tools/lint/go.sum
 	go -C tools/lint build -o $(CURDIR)/$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+
+include deploy/deploy.mk

@@ -11,14 +11,15 @@ import (
 )
 
 type metrics struct {
-	meter                        metric.Meter
-	probes, deaths               metric.Int64Counter
-	members, health, ringVersion metric.Int64ObservableGauge
+	meter               metric.Meter
+	probes, deaths      metric.Int64Counter
+	members, health     metric.Int64ObservableGauge
+	ringVersion, vnodes metric.Int64ObservableGauge
 }
 
 func (m *metrics) open(provider metric.MeterProvider) error {
 	m.meter = provider.Meter("github.com/braid/braid/services/membership")
-	var errs [5]error
+	var errs [6]error
 	m.probes, errs[0] = m.meter.Int64Counter("braid.membership.probes",
 		metric.WithDescription("Probes of other members, by result."))
 	m.deaths, errs[1] = m.meter.Int64Counter("braid.membership.deaths",
@@ -29,6 +30,8 @@ func (m *metrics) open(provider metric.MeterProvider) error {
 		metric.WithDescription("This member's doubt about its own network, from 0 (none) to 7."))
 	m.ringVersion, errs[4] = m.meter.Int64ObservableGauge("braid.membership.ring_version",
 		metric.WithDescription("The version of the ring that this member holds."))
+	m.vnodes, errs[5] = m.meter.Int64ObservableGauge("braid.membership.vnodes",
+		metric.WithDescription("Vnodes in the ring that this member holds."))
 	m.deaths.Add(context.Background(), 0) // so that the first death shows as an increase
 	return errors.Join(errs[:]...)
 }
@@ -52,7 +55,9 @@ func (s *Service) observe() (metric.Registration, error) {
 			o.ObserveInt64(m.members, int64(n), metric.WithAttributes(attribute.Stringer("status", status)))
 		}
 		o.ObserveInt64(m.health, int64(s.roster.localHealth()))
-		o.ObserveInt64(m.ringVersion, int64(s.rings.current().stamp.GetVersion()))
+		held := s.rings.current()
+		o.ObserveInt64(m.ringVersion, int64(held.stamp.GetVersion()))
+		o.ObserveInt64(m.vnodes, int64(len(held.message.GetVnodes())))
 		return nil
-	}, m.members, m.health, m.ringVersion)
+	}, m.members, m.health, m.ringVersion, m.vnodes)
 }

@@ -1,0 +1,8 @@
+apiVersion: 1
+
+providers:
+  - name: Braid
+    folder: Braid
+    type: file
+    options:
+      path: /etc/grafana/dashboards
