@@ -14,6 +14,8 @@ import (
 	"connectrpc.com/connect/v2"
 	"connectrpc.com/connect/v2/connecthttp"
 	"connectrpc.com/connect/v2/connectinprocess"
+
+	"github.com/braid/braid/internal/rpc/duplex"
 )
 
 const (
@@ -110,15 +112,34 @@ func (p *Pool) Client(class Class, target Target) *connect.Client {
 	if ok {
 		return client
 	}
-	transport := connecthttp.NewTransport(caller{p, key}, p.scheme+"://"+target.Addr,
-		connecthttp.WithCompressors(),
-		connecthttp.WithReadMaxBytes(MaxMessageBytes),
-		connecthttp.WithSendMaxBytes(MaxMessageBytes))
-	client = connect.NewClient(transport, p.cfg.Interceptors...)
+	client = connect.NewClient(p.transport(key), p.cfg.Interceptors...)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.clients[key] = client
 	return client
+}
+
+func (p *Pool) transport(r route) connect.Transport {
+	standard := connecthttp.NewTransport(caller{p, r}, p.scheme+"://"+r.target.Addr,
+		connecthttp.WithCompressors(),
+		connecthttp.WithReadMaxBytes(MaxMessageBytes),
+		connecthttp.WithSendMaxBytes(MaxMessageBytes))
+	// What stands between a caller and a node that it reaches by way of another may not pass an upgrade.
+	if r.class != Append && r.class != Replicate || r.target.Via {
+		return standard
+	}
+	return duplex.Transport{
+		Addr: r.target.Addr, MaxBytes: MaxMessageBytes, Others: standard,
+		Dial:  func(ctx context.Context) (net.Conn, error) { return p.dialFor(ctx, "http/1.1", r.target.Addr) },
+		Stamp: func(header http.Header) { p.stamp(header, r.target) },
+	}
+}
+
+func (p *Pool) stamp(header http.Header, target Target) {
+	target.stamp(header, p.cfg.Cluster())
+	if p.cfg.Token != "" {
+		header.Set("Authorization", "Bearer "+p.cfg.Token)
+	}
 }
 
 // Local returns the client of this process's own handlers, or nil when the
@@ -135,10 +156,7 @@ func (p *Pool) RoundTrip(class Class, target Target, req *http.Request) (*http.R
 		return nil, &DialError{target.Addr, errors.New("the client is closed")}
 	}
 	req.URL.Scheme, req.URL.Host, req.Host = p.scheme, target.Addr, target.Addr
-	target.stamp(req.Header, p.cfg.Cluster())
-	if p.cfg.Token != "" {
-		req.Header.Set("Authorization", "Bearer "+p.cfg.Token)
-	}
+	p.stamp(req.Header, target)
 	return p.transports[class].RoundTrip(req)
 }
 
@@ -151,11 +169,16 @@ func (p *Pool) Close() {
 }
 
 func (p *Pool) dial(ctx context.Context, _, addr string) (net.Conn, error) {
+	return p.dialFor(ctx, "h2", addr)
+}
+
+// dialFor opens a connection for one version of HTTP, named as in TLS.
+func (p *Pool) dialFor(ctx context.Context, protocol, addr string) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	defer context.AfterFunc(p.closed, cancel)()
 
-	conn, err := p.connect(ctx, addr)
+	conn, err := p.connect(ctx, protocol, addr)
 	if errors.Is(err, context.DeadlineExceeded) {
 		// The caller's own deadline has not passed, and must not seem to have.
 		err = fmt.Errorf("no answer within %s", dialTimeout)
@@ -166,7 +189,7 @@ func (p *Pool) dial(ctx context.Context, _, addr string) (net.Conn, error) {
 	return conn, nil
 }
 
-func (p *Pool) connect(ctx context.Context, addr string) (net.Conn, error) {
+func (p *Pool) connect(ctx context.Context, protocol, addr string) (net.Conn, error) {
 	raw, err := p.cfg.Network.Dial(ctx, addr)
 	if err != nil {
 		return nil, err
@@ -177,7 +200,7 @@ func (p *Pool) connect(ctx context.Context, addr string) (net.Conn, error) {
 		return conn, nil
 	}
 	config := p.cfg.TLS.Clone()
-	config.NextProtos = []string{"h2"}
+	config.NextProtos = []string{protocol}
 	if config.ServerName == "" {
 		config.ServerName, _, _ = net.SplitHostPort(addr) // it has just been dialled
 	}

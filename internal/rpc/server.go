@@ -8,6 +8,7 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"net/url"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"connectrpc.com/connect/v2/connectproto"
 
 	"github.com/braid/braid/internal/notify"
+	"github.com/braid/braid/internal/rpc/duplex"
 )
 
 const (
@@ -33,7 +35,7 @@ const (
 )
 
 // Mux routes HTTP requests to the procedures registered on server so far, over
-// the Connect, gRPC and gRPC-Web protocols.
+// the Connect, gRPC and gRPC-Web protocols, and that of package duplex.
 func Mux(server *connect.Server) *http.ServeMux {
 	// A misspelt field must be an error, not a record stored without its value.
 	strictJSON := connectproto.NewJSONCodec()
@@ -45,6 +47,13 @@ func Mux(server *connect.Server) *http.ServeMux {
 		connecthttp.WithReadMaxBytes(MaxMessageBytes),
 		// Accept gzip but never answer with it: many gRPC libraries offer it unasked.
 		connecthttp.WithCompressMinBytes(math.MaxInt))
+	for spec := range server.Specs() {
+		if spec.StreamType == connect.StreamTypeBidi {
+			// Being more specific, this pattern goes before the one that Mount has added.
+			standard, _ := mux.Handler(&http.Request{Method: http.MethodPost, URL: &url.URL{Path: spec.Procedure}})
+			mux.Handle("POST "+spec.Procedure, duplex.Handler(server, spec, MaxMessageBytes, standard))
+		}
+	}
 	return mux
 }
 
@@ -67,6 +76,7 @@ type ServerConfig struct {
 type Server struct {
 	listener net.Listener
 	http     *http.Server
+	cancel   context.CancelFunc // ends the requests whose connections net/http has handed over
 
 	active atomic.Int64 // requests being handled
 
@@ -92,7 +102,9 @@ func Listen(cfg ServerConfig) (*Server, error) {
 	protocols.SetHTTP2(cfg.TLS != nil)
 	protocols.SetUnencryptedHTTP2(cfg.TLS == nil)
 	counted := &countingListener{Listener: listener, limit: int64(cfg.MaxConnections)}
-	return &Server{listener: counted, http: &http.Server{
+	base, cancel := context.WithCancel(context.Background())
+	return &Server{listener: counted, cancel: cancel, http: &http.Server{
+		BaseContext:       func(net.Listener) context.Context { return base },
 		ConnContext:       counted.mark,
 		TLSConfig:         cfg.TLS.Clone(),
 		Protocols:         &protocols,
@@ -162,6 +174,7 @@ func (s *Server) Close() {
 	s.closed = true
 	s.mu.Unlock()
 	s.http.Close()
+	s.cancel()
 	s.listener.Close() // in case Serve was never called
 	s.handlers.Wait()
 }

@@ -14,8 +14,8 @@ const (
 	Control   Class = iota // metadata and administration
 	Gossip                 // probes and membership
 	Raft                   // vnode consensus
-	Append                 // producer to primary
-	Replicate              // primary to follower
+	Append                 // producer to primary, each stream on a duplex connection
+	Replicate              // primary to follower, likewise
 	Read                   // replica to consumer
 	Copy                   // snapshots and segment copies
 	classes

@@ -105,13 +105,12 @@ func (n *outside) answers(ctx context.Context, target rpc.Target) bool {
 // probe makes a call with no batches, which another node at that address would refuse.
 func (n *outside) probe(ctx context.Context, target rpc.Target, p *probe) {
 	defer close(p.done)
-	call, err := logv1connect.NewBatchServiceClient(n.pool.Client(rpc.Control, target)).Append(ctx)
-	if err != nil {
-		return
-	}
-	defer call.Close()
-	if err = call.CloseSend(); err == nil {
-		_, err = call.Receive()
+	call, err := logv1connect.NewBatchServiceClient(n.pool.Client(rpc.Append, target)).Append(ctx)
+	if err == nil {
+		defer call.Close()
+		if err = call.CloseSend(); err == nil {
+			_, err = call.Receive()
+		}
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
