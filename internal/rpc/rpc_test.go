@@ -88,7 +88,7 @@ func (f fixture) who(t *testing.T, class rpc.Class) (*message, error) {
 }
 
 func (f fixture) echoing(ctx context.Context, t *testing.T) connect.ClientStream {
-	stream, err := f.pool.Client(rpc.Append, f.target).CallClientStream(ctx, echoSpec)
+	stream, err := f.pool.Client(rpc.Copy, f.target).CallClientStream(ctx, echoSpec)
 	require.NoError(t, err)
 	require.NoError(t, stream.Send(&message{Name: "hello"}))
 	var reply message
@@ -127,12 +127,12 @@ func TestBlackHoledStreamFailsWithinSecondsAndThePoolRecovers(t *testing.T) {
 		require.Error(t, stream.Receive(&message{}))
 		require.LessOrEqual(t, time.Since(start), 5*time.Second)
 
-		_, err := f.who(t, rpc.Append)
+		_, err := f.who(t, rpc.Copy)
 		require.Equal(t, connect.CodeUnavailable, connect.CodeOf(err))
 		require.ErrorAs(t, err, new(*rpc.DialError))
 
 		f.network.Heal()
-		_, err = f.who(t, rpc.Append)
+		_, err = f.who(t, rpc.Copy)
 		require.NoError(t, err)
 	})
 }
@@ -165,7 +165,7 @@ func TestStalledStreamsDoNotHoldUpTheirConnection(t *testing.T) {
 	simulate(t, func(t *testing.T, f fixture) {
 		megabyte := &message{Name: strings.Repeat("x", 1<<20)}
 		for range 3 {
-			stream, err := f.pool.Client(rpc.Append, f.target).CallClientStream(t.Context(), stallSpec)
+			stream, err := f.pool.Client(rpc.Copy, f.target).CallClientStream(t.Context(), stallSpec)
 			require.NoError(t, err)
 			go func() {
 				for err := error(nil); err == nil; {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -34,14 +35,14 @@ func (t Transport) NewClientStream(ctx context.Context, spec connect.Spec) (conn
 	}
 	socket, err := t.Dial(ctx)
 	if err != nil {
-		return nil, cmp.Or(ctx.Err(), error(connect.NewError(connect.CodeUnavailable, err.Error()).WithCause(err)))
+		return nil, cmp.Or(ended(ctx), error(connect.NewError(connect.CodeUnavailable, err.Error()).WithCause(err)))
 	}
 	unhook := context.AfterFunc(ctx, func() { socket.Close() })
 	early := bufio.NewReader(socket)
 	if err := t.upgrade(ctx, spec, socket, early); err != nil {
 		unhook()
 		socket.Close()
-		return nil, cmp.Or(ctx.Err(), err)
+		return nil, cmp.Or(ended(ctx), err)
 	}
 	return &clientStream{conn: newConn(socket, early, t.MaxBytes), ctx: ctx, unhook: unhook}, nil
 }
@@ -89,7 +90,7 @@ func (*clientStream) SendHeaders() error { return nil }
 func (s *clientStream) Send(msg any) error {
 	if s.send(msg.(proto.Message)) != nil {
 		s.socket.Close()
-		return cmp.Or(s.ctx.Err(), io.EOF)
+		return cmp.Or(ended(s.ctx), io.EOF)
 	}
 	return nil
 }
@@ -102,11 +103,23 @@ func (s *clientStream) Receive(msg any) error {
 		return nil
 	}
 	s.close() // which frees a sender that the server has stopped reading
-	return cmp.Or(s.ctx.Err(), err)
+	return cmp.Or(ended(s.ctx), err)
 }
 
 func (s *clientStream) Close() error {
 	s.unhook()
 	s.close()
 	return nil
+}
+
+// ended is nil while ctx lasts.
+func ended(ctx context.Context) error {
+	switch err := ctx.Err(); {
+	case err == nil:
+		return nil
+	case errors.Is(err, context.DeadlineExceeded):
+		return connect.NewError(connect.CodeDeadlineExceeded, err.Error()).WithCause(err)
+	default:
+		return connect.NewError(connect.CodeCanceled, err.Error()).WithCause(err)
+	}
 }

@@ -41,9 +41,9 @@ const (
 const (
 	// bufferBytes gathers small messages into one system call. Larger payloads bypass it.
 	bufferBytes = 32 << 10
-	pingEvery   = 2 * time.Second
+	pingEvery   = 1500 * time.Millisecond
 	// silentAfter is how long a read waits before it takes the connection for a black hole.
-	silentAfter = 8 * time.Second
+	silentAfter = 5 * time.Second
 )
 
 // conn is either end of a stream. One goroutine may send while another receives.
