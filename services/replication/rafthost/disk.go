@@ -13,7 +13,7 @@ const (
 	// a disk needs that is merely busy.
 	stallTicks = 5
 	// maxStalledWrites bounds what one replica queues for a stalled disk.
-	maxStalledWrites = 2 * inflightMessages
+	maxStalledWrites = 32
 )
 
 var errStalled = errors.New("the raft store is waiting for a disk that is full or does not answer")

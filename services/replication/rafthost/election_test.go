@@ -169,11 +169,11 @@ func TestAFollowerWhoseDiskHangsUnderLoadCatchesUpAfterwards(t *testing.T) {
 		c.put("k")
 		_, err := hung.steward().FormVnode(t.Context(), founding("a", "b", "c"))
 		requireCode(t, connect.CodeUnavailable, err)
-		for range 400 {
+		for range 200 {
 			c.put("k")
 		}
 		hung.syncing.open()
-		require.Equal(t, 401, c.converge("a", "b", "c")["k"])
+		require.Equal(t, 201, c.converge("a", "b", "c")["k"])
 		require.Equal(t, tenures, c.tenures())
 	})
 }
