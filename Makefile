@@ -21,6 +21,14 @@ test: ## Run the unit, property and simulation tests
 e2e: ## Run the tests that start real processes
 	go test -count 1 -p 1 -timeout 15m $(E2E)
 
+SEEDS ?= 2000
+CHAOS ?= 10m
+
+# -v shows which seeds were running if a node panics.
+soak: ## Run SEEDS simulated schedules, then real-process chaos for CHAOS
+	go test -count 1 -timeout 0 -v ./test/sim/schedule -seeds $(SEEDS)
+	go test -count 1 -timeout 0 -v ./test/chaos -for $(CHAOS)
+
 bench: ## Measure Braid beside NATS
 	go -C bench run . $(ARGS)
 

@@ -133,6 +133,7 @@ func TestTopicHistories(t *testing.T) {
 		{"a created topic vanishes", []call{created, {check.Describe, 0, no}}, false},
 		{"a name is created twice", []call{created, {check.Create, 2, is(8, 2)}}, false},
 		{"a read is stale", []call{created, {check.Update, 2, is(7, 2)}, {check.Describe, 0, is(7, 1)}}, false},
+		{"an update answers with a value that nobody set", []call{created, {check.Update, 2, is(7, 9)}}, false},
 		{"a topic changes its id", []call{created, {check.Describe, 0, is(8, 1)}}, false},
 		{"a deleted topic returns", []call{created, {check.Delete, 0, is(0, 0)}, {check.Describe, 0, is(7, 1)}}, false},
 	} {

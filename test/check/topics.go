@@ -33,7 +33,8 @@ type TopicOp struct {
 type TopicAnswer struct {
 	// OK is false if Create found a topic, or another verb found none.
 	OK bool
-	// ID and Value describe the topic after the call. Delete gives neither.
+	// ID and Value describe the topic at some moment of the call. That need not be the moment of
+	// a Create or Update: a repeat of one, inside the cluster, is shown what others did since.
 	ID, Value uint64
 }
 
@@ -71,7 +72,7 @@ func (s topicState) step(op *TopicOp) (legal bool, next topicState) {
 	switch {
 	case op.Return == 0:
 		return true, next
-	case !succeeds || op.Verb == Delete:
+	case !succeeds || op.Verb != Describe:
 		return op.Answer.OK == succeeds, next
 	case next.id == 0:
 		next.id = op.Answer.ID
@@ -93,7 +94,13 @@ func checkTopicOps(ops []*TopicOp, found *Violations) {
 			}
 			returned = math.MaxInt64
 		}
-		byName[op.Name] = append(byName[op.Name], porcupine.Operation{Input: op, Call: int64(op.Call), Return: returned})
+		add := func(part *TopicOp) {
+			byName[op.Name] = append(byName[op.Name], porcupine.Operation{Input: part, Call: int64(op.Call), Return: returned})
+		}
+		add(op)
+		if op.Verb != Describe && op.Answer.ID != 0 {
+			add(&TopicOp{Verb: Describe, Answer: op.Answer, Return: op.Return})
+		}
 	}
 	for name, calls := range byName {
 		if !porcupine.CheckOperations(model, calls) {

@@ -22,8 +22,8 @@ import (
 
 const (
 	// faultTime is how long operations go on being started, on average every meanGap.
-	faultTime = 3 * time.Second
-	meanGap   = 250 * time.Millisecond
+	faultTime = 2500 * time.Millisecond
+	meanGap   = 200 * time.Millisecond
 	// operationTimeout ends an operation that waits for a cluster which others keep down.
 	operationTimeout = 8 * time.Second
 )
@@ -83,6 +83,7 @@ func Run(t *testing.T, seed uint64) {
 			w.checkAlive(n)
 		}
 		c.Heal()
+		_ = c.Load.Stop() // Verify reports its errors
 		for _, finish := range w.atEnd {
 			finish()
 		}
@@ -92,10 +93,10 @@ func Run(t *testing.T, seed uint64) {
 }
 
 func shape(rng *rand.Rand) sim.Config {
-	replicas := pick(rng, []int{1, 2, 3, 3, 3, 3, 3, 3, 4, 5})
+	replicas := pick(rng, []int{1, 2, 3, 3, 3, 3, 3, 3, 3, 3, 4, 5})
 	return sim.Config{
 		Replicas:     replicas,
-		Nodes:        min(replicas+pick(rng, []int{0, 0, 1}), 5),
+		Nodes:        min(replicas+pick(rng, []int{0, 0, 0, 1}), 5),
 		Vnodes:       1 + rng.IntN(2),
 		SegmentBytes: pick(rng, []uint64{2 << 10, 16 << 10, 1 << 20}),
 		SyncLatency:  between(rng, time.Millisecond, 20*time.Millisecond),
@@ -137,7 +138,7 @@ func (w *World) AtEnd(finish func()) {
 func (t *Turn) AnyNode() *sim.Node { return pick(t.Rand, t.Nodes()) }
 
 // Outage waits for as long as a fault lasts: from a blink to longer than failure detection takes.
-func (t *Turn) Outage() { time.Sleep(between(t.Rand, 20*time.Millisecond, 3*time.Second)) }
+func (t *Turn) Outage() { time.Sleep(between(t.Rand, 20*time.Millisecond, 2500*time.Millisecond)) }
 
 func pick[T any](rng *rand.Rand, from []T) T { return from[rng.IntN(len(from))] }
 

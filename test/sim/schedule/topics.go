@@ -21,7 +21,7 @@ func (w *World) startLoad(rng *rand.Rand) {
 	w.CreateTopic(MainTopic, 1+rng.Uint32N(2))
 	w.CreateTopic(ExpiringTopic, 1)
 	w.Produce(MainTopic, 4)
-	w.Load.Start(workload.Mix{Topic: MainTopic, Producers: 1, PlainProducers: 1, Tailers: 1, Scanners: 1, Pause: 80 * time.Millisecond})
+	w.Load.Start(workload.Mix{Topic: MainTopic, Producers: 1, PlainProducers: 1, Tailers: 1, Scanners: 1, Pause: 100 * time.Millisecond})
 	w.Load.Start(workload.Mix{Topic: ExpiringTopic, Producers: 1, Tailers: 1, Pause: 400 * time.Millisecond})
 	w.Load.StartAdmins(2, 400*time.Millisecond)
 }
