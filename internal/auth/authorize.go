@@ -18,8 +18,7 @@ const maxAuditedBytes = 1024
 // the process are the node's own, and pass.
 func (g *Guard) Intercept(next connect.ServerFunc) connect.ServerFunc {
 	return func(ctx context.Context, spec connect.Spec, stream connect.ServerStream) error {
-		info, _ := connect.CallInfoForServerContext(ctx)
-		if info.TransportInfo == nil {
+		if rpc.IsLocal(ctx) {
 			return next(ctx, spec, stream)
 		}
 		c, admitted := ctx.Value(callerKey{}).(*caller)
@@ -33,6 +32,7 @@ func (g *Guard) Intercept(next connect.ServerFunc) connect.ServerFunc {
 			return next(ctx, spec, stream)
 		}
 		r := ruleFor(spec)
+		info, _ := connect.CallInfoForServerContext(ctx)
 		// A node that relays a change to its coordinator has logged it already.
 		if !r.audited || c.grant == nil && rpc.FromNode(info.RequestHeader()) {
 			return c.serve(ctx, r, spec, stream, next)

@@ -46,6 +46,19 @@ func openAppend(t *testing.T, client *connect.Client) appendStream {
 	return stream
 }
 
+// appenders returns a client for each way in which batches reach a node: over
+// HTTP/2, on an upgraded connection, and forwarded.
+func (c *cluster) appenders(cfg rpc.PoolConfig) []*connect.Client {
+	return []*connect.Client{c.dial(c.full, cfg), c.pool(cfg).Client(rpc.Append, rpc.Target{Addr: c.full.Addr()}), c.dial(c.seed, cfg)}
+}
+
+func (c *cluster) appendStreams(cfg rpc.PoolConfig) (streams []appendStream) {
+	for _, client := range c.appenders(cfg) {
+		streams = append(streams, openAppend(c.t, client))
+	}
+	return streams
+}
+
 func appendTo(stream appendStream, topics ...string) error {
 	var req logv1.AppendRequest
 	for _, topic := range topics {
@@ -122,10 +135,7 @@ func TestCallsForAnotherNodeOrClusterAreRefused(t *testing.T) {
 
 func TestCloseEndsOpenStreamsWithTheReasonAndLeavesTheCluster(t *testing.T) {
 	simulate(t, nil, func(t *testing.T, c *cluster) {
-		streams := []appendStream{
-			openAppend(t, c.dial(c.full, rpc.PoolConfig{})),
-			openAppend(t, c.dial(c.seed, rpc.PoolConfig{})),
-		}
+		streams := c.appendStreams(rpc.PoolConfig{})
 		start := time.Now()
 		require.NoError(t, c.full.Close(t.Context()))
 		require.Less(t, time.Since(start), finishTimeout, "a stream is not waited for")

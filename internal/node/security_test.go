@@ -80,7 +80,9 @@ func call(t *testing.T, client *connect.Client, spec connect.Spec, request any) 
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
 	stream, err := client.CallClientStream(ctx, spec)
-	require.NoError(t, err)
+	if err != nil {
+		return err
+	}
 	defer stream.Close()
 	_, _ = stream.Send(request), stream.CloseSend() // Receive gives the reason for any failure
 	if err := stream.Receive(&emptypb.Empty{}); !errors.Is(err, io.EOF) {
@@ -108,14 +110,18 @@ func TestNoProcedureIsLeftOpen(t *testing.T) {
 		}
 		require.Greater(t, len(c.full.front.hosted), 50)
 
-		for route, target := range map[string]rpc.Target{
-			"direct":    {Addr: c.full.Addr()},
-			"forwarded": {Addr: c.seed.Addr()},
-			"via":       {Addr: c.seed.Addr(), Node: c.full.ID(), Via: true},
+		for route, way := range map[string]struct {
+			class  rpc.Class
+			target rpc.Target
+		}{
+			"direct":    {rpc.Control, rpc.Target{Addr: c.full.Addr()}},
+			"upgraded":  {rpc.Append, rpc.Target{Addr: c.full.Addr()}},
+			"forwarded": {rpc.Control, rpc.Target{Addr: c.seed.Addr()}},
+			"via":       {rpc.Append, rpc.Target{Addr: c.seed.Addr(), Node: c.full.ID(), Via: true}},
 		} {
 			walk := func(who string, credentials rpc.PoolConfig, check func(procedure string, err error) bool) {
 				credentials.Cluster = c.full.dir.Cluster // claiming to be a node must not help
-				client := c.pool(credentials).Client(rpc.Control, target)
+				client := c.pool(credentials).Client(way.class, way.target)
 				for procedure, spec := range c.full.front.hosted {
 					err := call(t, client, spec, &emptypb.Empty{})
 					require.True(t, check(procedure, err), "%s, %s, with %s: %v", procedure, route, who, err)
@@ -135,7 +141,7 @@ func TestNoProcedureIsLeftOpen(t *testing.T) {
 				emptyBatch := strings.HasSuffix(procedure, "BatchService/Append") // names no topic, and does nothing
 				return connect.CodeOf(err) == connect.CodePermissionDenied || emptyBatch || slices.Contains(openToEveryToken, procedure)
 			})
-			admin := c.pool(a.admin()).Client(rpc.Control, target)
+			admin := c.pool(a.admin()).Client(way.class, way.target)
 			for procedure, spec := range c.full.front.hosted {
 				if rpc.IsPeerProcedure(procedure) {
 					requireCode(t, connect.CodePermissionDenied, call(t, admin, spec, &emptypb.Empty{}), procedure, route)
@@ -163,10 +169,11 @@ func TestEveryProcedureOfTheLogWorksWithRightsOnItsTopicAlone(t *testing.T) {
 
 func TestEveryMessageOfAStreamIsChecked(t *testing.T) {
 	secured(t, func(t *testing.T, c *cluster, a authority) {
-		stream := openAppend(t, c.dial(c.seed, a.client(token.Prefixes{Produce: []string{"orders"}, Consume: []string{""}})))
-		err := appendTo(stream, "orders", "payroll")
-		requireCode(t, connect.CodePermissionDenied, err)
-		require.ErrorContains(t, err, `no produce right on topic "payroll"`)
+		for _, client := range c.appenders(a.client(token.Prefixes{Produce: []string{"orders"}, Consume: []string{""}})) {
+			err := appendTo(openAppend(t, client), "orders", "payroll")
+			requireCode(t, connect.CodePermissionDenied, err)
+			require.ErrorContains(t, err, `no produce right on topic "payroll"`)
+		}
 	})
 }
 
@@ -189,13 +196,13 @@ func TestOnlyProbesNeedNoCredentials(t *testing.T) {
 
 func TestAnExpiringTokenEndsItsStreams(t *testing.T) {
 	secured(t, func(t *testing.T, c *cluster, a authority) {
-		for _, n := range []*Node{c.full, c.seed} {
-			client := c.dial(n, a.admin())
-			_, err := openAppend(t, client).Receive()
+		credentials := a.admin()
+		for _, stream := range c.appendStreams(credentials) {
+			_, err := stream.Receive()
 			requireCode(t, connect.CodeUnauthenticated, err)
-			_, err = whoAnswers(t, client)
-			require.ErrorContains(t, err, "the token expired at")
 		}
+		_, err := whoAnswers(t, c.dial(c.seed, credentials))
+		require.ErrorContains(t, err, "the token expired at")
 	})
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -19,7 +18,6 @@ import (
 )
 
 const (
-	dialTimeout = 2 * time.Second
 	idleTimeout = 90 * time.Second
 	// Probes visit every member in turn, and must not hold a connection to each.
 	gossipIdleTimeout = 6 * time.Second
@@ -53,6 +51,7 @@ type Pool struct {
 	scheme     string
 	local      *connect.Client
 	transports [classes]*http.Transport
+	timeouts   timeouts
 
 	closed context.Context // done once Close is called
 	close  context.CancelFunc
@@ -77,7 +76,7 @@ func NewPool(cfg PoolConfig) *Pool {
 	p := &Pool{cfg: cfg, scheme: "http", clients: map[route]*connect.Client{}}
 	p.closed, p.close = context.WithCancel(context.Background())
 	if cfg.Server != nil {
-		p.local = connect.NewClient(connectinprocess.New(cfg.Server), cfg.Interceptors...)
+		p.local = connect.NewClient(local{connectinprocess.New(cfg.Server)}, cfg.Interceptors...)
 	}
 	var protocols http.Protocols
 	if cfg.TLS != nil {
@@ -94,6 +93,9 @@ func NewPool(cfg PoolConfig) *Pool {
 			HTTP2:              http2Config(cfg.Network, clientPingAfter, clientPingTimeout),
 			IdleConnTimeout:    idleTimeout,
 			DisableCompression: true,
+			// With HTTP/2 this means one dial at a time: a connection stops
+			// counting once it is full, and so gets a sibling.
+			MaxConnsPerHost: 1,
 		}
 	}
 	p.transports[Gossip].IdleConnTimeout = gossipIdleTimeout
@@ -157,7 +159,7 @@ func (p *Pool) RoundTrip(class Class, target Target, req *http.Request) (*http.R
 	}
 	req.URL.Scheme, req.URL.Host, req.Host = p.scheme, target.Addr, target.Addr
 	p.stamp(req.Header, target)
-	return p.transports[class].RoundTrip(req)
+	return p.transports[class].RoundTrip(p.timeouts.begin(req))
 }
 
 // Close drops every connection. Calls over the network fail from then on.
@@ -168,49 +170,18 @@ func (p *Pool) Close() {
 	}
 }
 
-func (p *Pool) dial(ctx context.Context, _, addr string) (net.Conn, error) {
-	return p.dialFor(ctx, "h2", addr)
+// local marks the calls that never leave the process.
+type local struct{ connect.Transport }
+
+type localKey struct{}
+
+func (l local) NewClientStream(ctx context.Context, spec connect.Spec) (connect.ClientStream, error) {
+	return l.Transport.NewClientStream(context.WithValue(ctx, localKey{}, true), spec)
 }
 
-// dialFor opens a connection for one version of HTTP, named as in TLS.
-func (p *Pool) dialFor(ctx context.Context, protocol, addr string) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	defer context.AfterFunc(p.closed, cancel)()
-
-	conn, err := p.connect(ctx, protocol, addr)
-	if errors.Is(err, context.DeadlineExceeded) {
-		// The caller's own deadline has not passed, and must not seem to have.
-		err = fmt.Errorf("no answer within %s", dialTimeout)
-	}
-	if err != nil {
-		return nil, &DialError{addr, err}
-	}
-	return conn, nil
-}
-
-func (p *Pool) connect(ctx context.Context, protocol, addr string) (net.Conn, error) {
-	raw, err := p.cfg.Network.Dial(ctx, addr)
-	if err != nil {
-		return nil, err
-	}
-	stop := context.AfterFunc(p.closed, func() { raw.Close() })
-	conn := &closeHook{Conn: raw, closed: func() { stop() }}
-	if p.cfg.TLS == nil {
-		return conn, nil
-	}
-	config := p.cfg.TLS.Clone()
-	config.NextProtos = []string{protocol}
-	if config.ServerName == "" {
-		config.ServerName, _, _ = net.SplitHostPort(addr) // it has just been dialled
-	}
-	secured := tls.Client(conn, config)
-	if err := secured.HandshakeContext(ctx); err != nil {
-		conn.Close()
-		return nil, err
-	}
-	return secured, nil
-}
+// IsLocal reports whether a handler's call came from a Pool of its own process.
+// No call that crossed a network can seem to have, whatever carried it.
+func IsLocal(ctx context.Context) bool { return ctx.Value(localKey{}) != nil }
 
 // caller is the HTTP client of one route.
 type caller struct {

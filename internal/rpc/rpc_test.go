@@ -4,14 +4,18 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"connectrpc.com/connect/v2"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/types/known/apipb"
 
@@ -175,6 +179,54 @@ func TestStalledStreamsDoNotHoldUpTheirConnection(t *testing.T) {
 		}
 		synctest.Wait()
 		f.echoing(t.Context(), t)
+	})
+}
+
+func TestACrowdOfCallsSharesAFewConnections(t *testing.T) {
+	simulate(t, func(t *testing.T, f fixture) {
+		network := &countedDials{Host: f.network.Host("a")}
+		f.pool = rpc.NewPool(rpc.PoolConfig{Network: network})
+		defer f.pool.Close()
+		const crowd = 4 * rpc.MaxConnectionStreams
+		var calls sync.WaitGroup
+		for range crowd {
+			calls.Go(func() {
+				stream, err := f.pool.Client(rpc.Read, f.target).CallClientStream(t.Context(), echoSpec)
+				if assert.NoError(t, err) && assert.NoError(t, stream.Send(&message{})) {
+					assert.NoError(t, stream.Receive(&message{})) // and it stays open
+				}
+			})
+		}
+		calls.Wait()
+		require.Less(t, network.dials.Load(), int64(crowd/25))
+	})
+}
+
+type countedDials struct {
+	memnet.Host
+	dials atomic.Int64
+}
+
+func (n *countedDials) Dial(ctx context.Context, addr string) (net.Conn, error) {
+	n.dials.Add(1)
+	return n.Host.Dial(ctx, addr)
+}
+
+func TestCallsThatQueueForADeadAddressFailTogether(t *testing.T) {
+	simulate(t, func(t *testing.T, f fixture) {
+		f.network.Isolate("b")
+		for range 2 {
+			start := time.Now()
+			var calls sync.WaitGroup
+			for range 10 {
+				calls.Go(func() {
+					_, err := f.who(t, rpc.Control)
+					assert.ErrorContains(t, err, "no answer within 2s")
+				})
+			}
+			calls.Wait()
+			require.Equal(t, 2*time.Second, time.Since(start))
+		}
 	})
 }
 

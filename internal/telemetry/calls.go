@@ -57,6 +57,6 @@ func worthObserving(ctx context.Context, spec connect.Spec) bool {
 		return false
 	}
 	info, _ := connect.CallInfoForServerContext(ctx)
-	fromClient := info.TransportInfo != nil && !rpc.FromNode(info.RequestHeader()) && !rpc.IsPeerProcedure(spec.Procedure)
+	fromClient := !rpc.IsLocal(ctx) && !rpc.FromNode(info.RequestHeader()) && !rpc.IsPeerProcedure(spec.Procedure)
 	return fromClient || info.RequestHeader().Has("Traceparent")
 }
