@@ -50,7 +50,7 @@ release: ## Build an archive for each of PLATFORMS in dist/
 	@set -e; for platform in $(PLATFORMS); do \
 		name=braid-$(VERSION)-$${platform%/*}-$${platform#*/}; \
 		echo $(DIST)/$$name.tar.gz; \
-		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -ldflags '-s -w' $(RELEASE_FLAGS) -o $(DIST)/$$name/braid ./cmd/braid; \
+		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -buildvcs=auto -ldflags '-s -w' $(RELEASE_FLAGS) -o $(DIST)/$$name/braid ./cmd/braid; \
 		cp -R $(wildcard README.md LICENSE docs) $(DIST)/$$name; \
 		tar -C $(DIST) -czf $(DIST)/$$name.tar.gz $$name; \
 		rm -r $(DIST)/$$name; \

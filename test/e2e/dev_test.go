@@ -74,7 +74,7 @@ func TestGoInstallFromACloneRunsOutsideTheCheckout(t *testing.T) {
 	clone, bin := t.TempDir(), t.TempDir()
 	run(t, "", "git", "clone", "--quiet", "--depth", "1", "file://"+proc.Root(t), clone)
 	commit := run(t, clone, "git", "describe", "--tags", "--always", "--abbrev=12")
-	run(t, clone, "env", "GOBIN="+bin, "go", "install", "./cmd/braid")
+	run(t, clone, "env", "GOBIN="+bin, "go", "install", "-buildvcs=true", "./cmd/braid")
 	require.NoError(t, os.RemoveAll(clone))
 
 	braid := proc.Installed(t, filepath.Join(bin, "braid"))
