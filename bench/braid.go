@@ -1,23 +1,42 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
+
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/braid/braid/pkg/client"
 )
 
 const braidName = "Braid"
 
-// braidCluster is three `braid serve` processes with default settings.
+// setup is how a Braid cluster differs from the default one.
+type setup struct {
+	secured bool
+	// collector is where traces go, if anywhere.
+	collector string
+	vnodes    int
+}
+
+// braidCluster is three `braid serve` processes.
 type braidCluster struct {
+	setup
 	program, dir string
+	config       client.Config
+	traces       *sdktrace.TracerProvider
 	addrs        []string
 	servers      []*process
 	admin        *braidConnection
@@ -26,8 +45,8 @@ type braidCluster struct {
 	clients []*client.Client
 }
 
-func startBraid(ctx context.Context, bin, dir string) (_ system, err error) {
-	c := &braidCluster{program: filepath.Join(bin, "braid"), dir: dir}
+func (s setup) start(ctx context.Context, bin, dir string) (_ system, err error) {
+	c := &braidCluster{setup: s, program: filepath.Join(bin, "braid"), dir: dir}
 	if c.addrs, err = freeAddrs(nodes); err != nil {
 		return nil, err
 	}
@@ -36,6 +55,9 @@ func startBraid(ctx context.Context, bin, dir string) (_ system, err error) {
 			c.close()
 		}
 	}()
+	if err := c.configure(ctx); err != nil {
+		return nil, err
+	}
 	for i := range nodes {
 		server, err := c.serve(i)
 		if err != nil {
@@ -43,11 +65,13 @@ func startBraid(ctx context.Context, bin, dir string) (_ system, err error) {
 		}
 		c.servers = append(c.servers, server)
 	}
-	if err := insist(ctx, runTimeout, func(ctx context.Context) error { return output(c.command(ctx, "cluster", "init")) }); err != nil {
+	if err := insist(ctx, runTimeout, func(ctx context.Context) error {
+		return output(c.command(ctx, "cluster", "init", "--vnodes", fmt.Sprint(cmp.Or(s.vnodes, 8))))
+	}); err != nil {
 		return nil, err
 	}
 	for _, server := range c.servers {
-		if err := awaitReady(ctx, server); err != nil {
+		if err := c.awaitReady(ctx, server); err != nil {
 			return nil, err
 		}
 	}
@@ -55,28 +79,83 @@ func startBraid(ctx context.Context, bin, dir string) (_ system, err error) {
 	return c, err
 }
 
+// configure prepares what clients need.
+func (c *braidCluster) configure(ctx context.Context) error {
+	c.config.Addrs = c.addrs
+	if c.collector != "" {
+		exporter, err := otlptracehttp.New(ctx, otlptracehttp.WithEndpointURL(c.collector+"/v1/traces"))
+		if err != nil {
+			return err
+		}
+		c.traces = sdktrace.NewTracerProvider(sdktrace.WithBatcher(exporter))
+		c.config.TracerProvider = c.traces
+	}
+	if !c.secured {
+		return nil
+	}
+	certs, mint := exec.CommandContext(ctx, c.program, "certs", "127.0.0.1"), exec.CommandContext(ctx, c.program, "token", "create", "bench", "--admin", "*")
+	certs.Dir, mint.Dir = c.dir, c.dir
+	if err := output(certs); err != nil {
+		return err
+	}
+	token, err := mint.Output()
+	if err != nil {
+		return err
+	}
+	authority, err := os.ReadFile(c.certs("ca.pem"))
+	c.config.Token, c.config.TLS = strings.TrimSpace(string(token)), &tls.Config{RootCAs: x509.NewCertPool()}
+	c.config.TLS.RootCAs.AppendCertsFromPEM(authority)
+	return err
+}
+
+func (c *braidCluster) certs(name string) string { return filepath.Join(c.dir, "braid-certs", name) }
+
 func (c *braidCluster) serve(i int) (*process, error) {
 	name := fmt.Sprint("n", i)
 	args := []string{"serve", "--name", name, "--data", filepath.Join(c.dir, name), "--listen", c.addrs[i]}
 	if i > 0 {
 		args = append(args, "--join", c.addrs[0])
 	}
-	return startProcess(name, c.addrs[i], filepath.Join(c.dir, name+".log"), c.program, args...)
+	if c.secured {
+		args = append(args, "--certs", c.certs("127.0.0.1"))
+	}
+	cmd := exec.Command(c.program, args...)
+	if c.collector != "" {
+		cmd.Env = append(cmd.Environ(), "OTEL_EXPORTER_OTLP_ENDPOINT="+c.collector)
+	}
+	return startProcess(name, c.addrs[i], filepath.Join(c.dir, name+".log"), cmd)
 }
 
-func awaitReady(ctx context.Context, server *process) error {
+func (c *braidCluster) awaitReady(ctx context.Context, server *process) error {
 	return insist(ctx, time.Second, func(ctx context.Context) error {
-		_, err := get(ctx, server, "/readyz")
+		_, err := c.get(ctx, server, "/readyz")
 		return err
 	})
 }
 
-func get(ctx context.Context, server *process, path string) ([]byte, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+server.addr+path, nil)
+// plain is an HTTP client for the cluster, of version 2 or else 1.1.
+func (c *braidCluster) plain(version2 bool) *http.Client {
+	var protocols http.Protocols
+	protocols.SetHTTP1(!version2)
+	protocols.SetHTTP2(version2)
+	protocols.SetUnencryptedHTTP2(version2)
+	return &http.Client{Transport: &http.Transport{TLSClientConfig: c.config.TLS.Clone(), Protocols: &protocols, MaxIdleConnsPerHost: plainCallers}}
+}
+
+func (c *braidCluster) url(server *process) string {
+	if c.secured {
+		return "https://" + server.addr
+	}
+	return "http://" + server.addr
+}
+
+func (c *braidCluster) get(ctx context.Context, server *process, path string) ([]byte, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url(server)+path, nil)
 	if err != nil {
 		return nil, err
 	}
-	res, err := http.DefaultClient.Do(req)
+	req.Close = true
+	res, err := c.plain(false).Do(req)
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +168,10 @@ func get(ctx context.Context, server *process, path string) ([]byte, error) {
 }
 
 func (c *braidCluster) command(ctx context.Context, args ...string) *exec.Cmd {
-	return exec.CommandContext(ctx, c.program, append(args, "--addr", c.addrs[0])...)
+	if c.secured {
+		args = append(args, "--tls-ca", c.certs("ca.pem"), "--token", c.config.Token)
+	}
+	return exec.CommandContext(ctx, c.program, append(args, "--addr", strings.Join(c.addrs, ","))...)
 }
 
 func (c *braidCluster) close() {
@@ -98,6 +180,9 @@ func (c *braidCluster) close() {
 	}
 	for _, server := range c.servers {
 		server.kill()
+	}
+	if c.traces != nil {
+		_ = c.traces.Shutdown(context.Background()) // nobody reads them
 	}
 }
 
@@ -117,7 +202,7 @@ func (c *braidCluster) create(ctx context.Context, topic string) error {
 func (c *braidCluster) connect(context.Context, string) (connection, error) { return c.dial() }
 
 func (c *braidCluster) dial() (*braidConnection, error) {
-	cl, err := client.New(client.Config{Addrs: c.addrs})
+	cl, err := client.New(c.config)
 	if err != nil {
 		return nil, err
 	}
@@ -125,74 +210,4 @@ func (c *braidCluster) dial() (*braidConnection, error) {
 	defer c.mu.Unlock()
 	c.clients = append(c.clients, cl)
 	return &braidConnection{Client: cl}, nil
-}
-
-type braidConnection struct {
-	*client.Client
-	producers sync.Map // by topic
-}
-
-func (c *braidConnection) producer(topic string) *client.Producer {
-	p, ok := c.producers.Load(topic)
-	if !ok {
-		p, _ = c.producers.LoadOrStore(topic, c.Producer(topic, client.ProducerConfig{}))
-	}
-	return p.(*client.Producer)
-}
-
-func (c *braidConnection) stream(ctx context.Context, topics []string, _ int, next func() []byte) error {
-	producers := make([]*client.Producer, len(topics))
-	for i, topic := range topics {
-		producers[i] = c.producer(topic)
-	}
-	for i, value := 0, next(); value != nil; i, value = i+1, next() {
-		if err := producers[i%len(producers)].Send(ctx, client.Record{Value: value}); err != nil {
-			return err
-		}
-	}
-	for _, p := range producers {
-		if err := p.Flush(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *braidConnection) write(ctx context.Context, topic string, value []byte) error {
-	return c.producer(topic).Produce(ctx, client.Record{Value: value})
-}
-
-func (c *braidConnection) persist(ctx context.Context, topic string, value []byte) error {
-	return c.write(ctx, topic, value)
-}
-
-func (c *braidConnection) send(ctx context.Context, topic string, value []byte) error {
-	return c.producer(topic).Send(ctx, client.Record{Value: value})
-}
-
-func (c *braidConnection) count(ctx context.Context, topic string) (int, error) {
-	if _, err := c.Seek(ctx, topic, client.End()); err != nil { // which seals a segment whose primary is gone
-		return 0, err
-	}
-	description, err := c.DescribeTopic(ctx, topic)
-	return int(description.GetRecords()), err
-}
-
-func (c *braidConnection) read(ctx context.Context, topic string, n int, started func(), handle func([]byte)) error {
-	if started != nil { // before opening, since a consumer reads ahead from then on
-		started()
-	}
-	consumer, err := c.Consumer(ctx, topic, client.ConsumerConfig{Follow: true})
-	if err != nil {
-		return err
-	}
-	defer consumer.Close()
-	for range n {
-		delivery, err := consumer.Next(ctx)
-		if err != nil {
-			return err
-		}
-		handle(delivery.Value)
-	}
-	return nil
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"slices"
 	"sync"
@@ -15,7 +16,7 @@ import (
 // workload is one experiment, which may give several figures.
 type workload struct {
 	name  string
-	alone bool // it has no counterpart on the peer
+	setup setup
 	run   func(context.Context, bench) ([]figure, error)
 }
 
@@ -37,7 +38,8 @@ func once(run func(context.Context, system, time.Duration) ([]figure, error)) fu
 	}
 }
 
-func workloads() []workload {
+// comparisons are the workloads that the peer runs too.
+func comparisons() []workload {
 	return []workload{
 		{name: "compare/produce-100", run: once(produce(row{"Produce 100 B", perSecond, 10}, 100))},
 		{name: "compare/produce-1k", run: once(produce(row{"Produce 1 KiB", perSecond, 3}, 1<<10))},
@@ -72,10 +74,10 @@ func before(deadline time.Time) func() bool {
 // createTopics makes n topics from 64 callers.
 func createTopics(ctx context.Context, s system, n int) ([]string, error) {
 	const callers = 64
-	topics := make([]string, n)
+	topics, batch := make([]string, n), rand.Text()[:4]
 	return topics, together(ctx, callers, func(ctx context.Context, caller int) error {
 		for i := caller; i < n; i += callers {
-			topics[i] = fmt.Sprint("t", i)
+			topics[i] = fmt.Sprint(batch, "-", i)
 			if err := s.create(ctx, topics[i]); err != nil {
 				return err
 			}
@@ -154,14 +156,14 @@ func percentile(samples []time.Duration, p int) time.Duration {
 }
 
 // catchUp times reading stored records, which are in the page cache.
-func catchUp(r row, size int, count int64) experiment {
+func catchUp(r row, size int, total int64) experiment {
 	return func(ctx context.Context, s system, _ time.Duration) ([]figure, error) {
 		topics, conns, err := prepare(ctx, s, s.width(), s.width())
 		if err != nil {
 			return nil, err
 		}
 		records := newSource(size)
-		if err := streamEach(ctx, topics, conns, records, func() bool { return records.written.Load() < count }); err != nil {
+		if err := streamEach(ctx, topics, conns, records, func() bool { return records.written.Load() < total }); err != nil {
 			return nil, err
 		}
 		time.Sleep(time.Second) // for the slowest replica
@@ -287,13 +289,13 @@ func longestGap(ctx context.Context, s system, topicCount, suspect int, signal s
 
 // manyTopics creates 1,000 topics, measures the cluster at rest, and then writes to all of them.
 func manyTopics(ctx context.Context, s system, duration time.Duration) ([]figure, error) {
-	const count, rest = 1000, 5 * time.Second
+	const n, rest = 1000, 5 * time.Second
 	start := time.Now()
-	topics, err := createTopics(ctx, s, count)
+	topics, err := createTopics(ctx, s, n)
 	if err != nil {
 		return nil, err
 	}
-	created := row{"Topics created, 64 callers", perSecond, 50}.rate(count, 0, time.Since(start))
+	created := row{"Topics created, 64 callers", perSecond, 50}.rate(n, 0, time.Since(start))
 	idle, err := atRest(s, rest)
 	if err != nil {
 		return nil, err

@@ -7,18 +7,23 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"io"
 	"log"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 )
 
 // runTimeout bounds one run of one workload.
-const runTimeout = 10 * time.Minute
+const runTimeout = 15 * time.Minute
 
 type options struct {
 	workloads *regexp.Regexp
@@ -31,7 +36,7 @@ type options struct {
 
 func main() {
 	o := options{workloads: regexp.MustCompile("^compare/")}
-	flag.Func("run", "the workloads to run, as a `regexp` (default \"^compare/\")", func(s string) (err error) {
+	flag.Func("run", "the workloads to run, as a `regexp` over compare/, width/, growth/ and steady (default \"^compare/\")", func(s string) (err error) {
 		o.workloads, err = regexp.Compile(s)
 		return err
 	})
@@ -62,13 +67,15 @@ func run(ctx context.Context, o options) error {
 	if err := build.Run(); err != nil {
 		return fmt.Errorf("build the servers: %w", err)
 	}
+	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) { _, _ = io.Copy(io.Discard, req.Body) }))
+	defer collector.Close()
 	var results table
-	for _, w := range workloads() {
+	for _, w := range slices.Concat(comparisons(), interfaces(collector.URL), growth()) {
 		if !o.workloads.MatchString(w.name) {
 			continue
 		}
-		contenders := []contender{{braidName, startBraid}, {natsName, startNATS}}
-		if o.noPeer || w.alone {
+		contenders := []contender{{braidName, w.setup.start}, {natsName, startNATS}}
+		if o.noPeer || !strings.HasPrefix(w.name, "compare/") {
 			contenders = contenders[:1]
 		}
 		for range o.runs {

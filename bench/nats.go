@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -52,9 +53,9 @@ func startNATS(ctx context.Context, bin, dir string) (_ system, err error) {
 		if err := os.WriteFile(path+".conf", []byte(config), 0o644); err != nil {
 			return nil, err
 		}
-		server, err := startProcess(name, addrs[i], path+".log", filepath.Join(bin, "nats-server"),
+		server, err := startProcess(name, addrs[i], path+".log", exec.Command(filepath.Join(bin, "nats-server"),
 			"--config", path+".conf", "--name", name, "--addr", "127.0.0.1", "--port", strings.TrimPrefix(addrs[i], "127.0.0.1:"),
-			"--cluster_name", "bench", "--cluster", "nats://"+route, "--routes", "nats://"+strings.Join(addrs[nodes:], ",nats://"))
+			"--cluster_name", "bench", "--cluster", "nats://"+route, "--routes", "nats://"+strings.Join(addrs[nodes:], ",nats://")))
 		if err != nil {
 			return nil, err
 		}

@@ -43,13 +43,13 @@ func (s *source) until(more func() bool) func() []byte {
 
 // verify reads the topics back, and fails unless they hold the records that were made, each once.
 func (s *source) verify(ctx context.Context, c connection, topics []string) error {
-	var count, sum atomic.Int64
+	var stored, sum atomic.Int64
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(16)
 	for _, topic := range topics {
 		group.Go(func() error {
 			n, err := c.count(ctx, topic)
-			if count.Add(int64(n)); err != nil || n == 0 {
+			if stored.Add(int64(n)); err != nil || n == 0 {
 				return err
 			}
 			return c.read(ctx, topic, n, nil, func(value []byte) { sum.Add(int64(record.Checksum(value))) })
@@ -62,8 +62,18 @@ func (s *source) verify(ctx context.Context, c connection, topics []string) erro
 	for i := range s.written.Load() {
 		want += int64(record.Checksum(s.at(i)))
 	}
-	if count.Load() != s.written.Load() || sum.Load() != want {
-		return fmt.Errorf("%d records with checksum %x were acknowledged, but %d with checksum %x are stored", s.written.Load(), want, count.Load(), sum.Load())
+	if stored.Load() != s.written.Load() || sum.Load() != want {
+		return fmt.Errorf("%d records with checksum %x were acknowledged, but %d with checksum %x are stored", s.written.Load(), want, stored.Load(), sum.Load())
 	}
 	return nil
+}
+
+// take gives n records.
+func (s *source) take(n int) func() []byte {
+	return func() []byte {
+		if n--; n < 0 {
+			return nil
+		}
+		return s.next()
+	}
 }

@@ -55,13 +55,12 @@ type process struct {
 	name, addr string
 }
 
-func startProcess(name, addr, logFile, program string, args ...string) (*process, error) {
+func startProcess(name, addr, logFile string, cmd *exec.Cmd) (*process, error) {
 	out, err := os.OpenFile(logFile, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
 	if err != nil {
 		return nil, err
 	}
 	defer out.Close()
-	cmd := exec.Command(program, args...)
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = out, out, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	return &process{cmd, name, addr}, cmd.Start()
 }

@@ -23,6 +23,7 @@ var (
 	megabytes = unit{" MB/s", false}
 	millis    = unit{" ms", true}
 	mebibytes = unit{" MiB", true}
+	count     = unit{"", true}
 	percent   = unit{"% of a core", true}
 )
 

@@ -1,0 +1,261 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/braid/braid/pkg/client"
+	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
+)
+
+// growth is the workloads that measure each dimension at one size and at ten times that.
+func growth() (all []workload) {
+	for _, times := range []int{1, 10} {
+		add := func(noun string, n int, s setup, grow func(*probe, int)) {
+			all = append(all, workload{name: fmt.Sprintf("growth/%s-%d", noun, n), setup: s, run: probing(
+				humanize.Comma(int64(n))+" "+noun, func(p *probe) { grow(p, n) })})
+		}
+		add("topics", 10_000*times, setup{}, withTopics)
+		add("vnodes", 100*times, setup{vnodes: 100 * times}, func(p *probe, _ int) { p.routine() })
+		add("segments", 1000*times, setup{}, withSegments)
+		add("GB", times, setup{}, withGigabytes)
+		add("consumers", 100*times, setup{}, withConsumers)
+	}
+	return append(all, workload{name: "steady", run: probing("Five minutes at full load", steady)})
+}
+
+// probe takes a series of measurements of one cluster. After an error it takes no more.
+type probe struct {
+	*braidCluster
+	ctx      context.Context
+	label    string
+	duration time.Duration
+	figures  []figure
+	err      error
+}
+
+func probing(label string, measure func(*probe)) func(context.Context, bench) ([]figure, error) {
+	return onBraid(func(ctx context.Context, c *braidCluster, duration time.Duration) ([]figure, error) {
+		p := &probe{braidCluster: c, ctx: ctx, label: label, duration: duration}
+		measure(p)
+		return p.figures, p.err
+	})
+}
+
+func (p *probe) do(step func() error) time.Duration {
+	start := time.Now()
+	if p.err == nil {
+		p.err = step()
+	}
+	return time.Since(start)
+}
+
+func (p *probe) note(what string, u unit, value float64) {
+	p.figures = append(p.figures, figure{row{label: p.label + ": " + what, unit: u}, value})
+}
+
+func (p *probe) time(what string, step func() error) { p.note(what, millis, p.do(step).Seconds()*1e3) }
+
+func (p *probe) topic(name string) []string {
+	p.do(func() error { return p.create(p.ctx, name) })
+	return []string{name}
+}
+
+func (p *probe) cli(args ...string) func() error {
+	return func() error { return output(p.command(p.ctx, args...)) }
+}
+
+// healthy waits until everything is available and fully replicated.
+func (p *probe) healthy() error {
+	return insist(p.ctx, time.Minute, func(context.Context) error { return p.cli("cluster", "status")() })
+}
+
+// routine is what is measured whichever dimension has grown.
+func (p *probe) routine() {
+	const rest = 3 * time.Second
+	var idle usage
+	p.do(p.healthy)
+	p.do(func() (err error) { idle, err = atRest(p, rest); return err })
+	p.note("memory", mebibytes, idle.residentMiB)
+	p.note("idle CPU", percent, 100*idle.cpuSeconds/rest.Seconds())
+	p.note("open files", count, idle.files)
+	p.time("status", p.cli("cluster", "status"))
+	p.time("list", p.cli("topic", "list"))
+
+	records, topics := newSource(1<<10), p.topic("routine")
+	elapsed := p.do(func() error {
+		return p.admin.stream(p.ctx, topics, records.size, records.until(before(time.Now().Add(p.duration))))
+	})
+	p.note("produce 1 KiB", perSecond, float64(records.written.Load())/elapsed.Seconds())
+	p.peak()
+
+	const victim = 1
+	var gap time.Duration
+	p.do(func() (err error) {
+		gap, err = longestGap(p.ctx, p, nodes*nodes*nodes, victim, syscall.SIGKILL)
+		return err
+	})
+	p.note("failover", millis, gap.Seconds()*1e3)
+	p.time("restart", func() error { return p.restart(victim) })
+	p.time("whole again", p.healthy)
+}
+
+func (p *probe) peak() {
+	var u usage
+	p.do(func() (err error) { u, err = usageOf(p.servers); return err })
+	p.note("peak memory", mebibytes, u.peakMiB)
+}
+
+func (p *probe) restart(i int) (err error) {
+	p.servers[i].kill()
+	if p.servers[i], err = p.serve(i); err != nil {
+		return err
+	}
+	return p.awaitReady(p.ctx, p.servers[i])
+}
+
+func withTopics(p *probe, n int) {
+	elapsed := p.do(func() error { _, err := createTopics(p.ctx, p, n); return err })
+	p.note("created", perSecond, float64(n)/elapsed.Seconds())
+	p.routine()
+}
+
+// withSegments leaves every segment open, which is the dearer kind.
+func withSegments(p *probe, n int) {
+	var topics []string
+	records := newSource(1 << 10)
+	p.do(func() (err error) { topics, err = createTopics(p.ctx, p, n); return err })
+	elapsed := p.do(func() error { return p.admin.stream(p.ctx, topics, records.size, records.take(n)) })
+	p.note("opened", perSecond, float64(n)/elapsed.Seconds())
+	p.routine()
+	p.do(func() error { return records.verify(p.ctx, p.admin, topics) })
+}
+
+func withGigabytes(p *probe, n int) {
+	records, topics, live := newSource(1<<10), p.topic("stored"), p.topic("live")
+	total, began := n*1e9/records.size, time.Now()
+	middle := began.Add(p.do(func() error { return p.admin.stream(p.ctx, topics, records.size, records.take(total)) }) / 2)
+	p.time("seek to a time", func() error { _, err := p.admin.Seek(p.ctx, topics[0], client.AtTime(middle)); return err })
+
+	p.do(p.healthy)
+	p.p99("producer's p99", live[0], before(time.Now().Add(p.duration)))
+	p.do(p.evict)
+	var done atomic.Bool
+	read := make(chan error, 1)
+	go func() {
+		defer done.Store(true)
+		read <- p.admin.read(p.ctx, topics[0], total, nil, func([]byte) {})
+	}()
+	start := time.Now()
+	p.p99("producer's p99 during a cold read", live[0], func() bool { return !done.Load() })
+	p.do(func() error { return <-read })
+	p.note("cold read", megabytes, float64(n)*1e3/time.Since(start).Seconds())
+	p.routine()
+
+	const missed = 500_000
+	p.servers[2].kill()
+	p.do(func() error { return p.admin.stream(p.ctx, topics, records.size, records.take(missed)) })
+	p.do(func() error { return p.restart(2) })
+	p.note("healing", megabytes, missed*float64(records.size)/1e6/p.do(p.healthy).Seconds())
+	p.do(func() error { return records.verify(p.ctx, p.admin, topics) })
+}
+
+// p99 is of one record at a time, a millisecond apart.
+func (p *probe) p99(what, topic string, more func() bool) {
+	waits, value := []time.Duration{0}, make([]byte, 1<<10)
+	for p.err == nil && more() {
+		time.Sleep(time.Millisecond)
+		waits = append(waits, p.do(func() error { return p.admin.write(p.ctx, topic, value) }))
+	}
+	p.note(what, millis, percentile(waits, 99).Seconds()*1e3)
+}
+
+// evict drops the cluster's own files from the page cache.
+func (p *probe) evict() error {
+	return filepath.WalkDir(p.dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		return unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED)
+	})
+}
+
+// withConsumers has n consumers, ten to a client, each get every record of one topic.
+func withConsumers(p *probe, n int) {
+	records, topics, total := newSource(1<<10), p.topic("popular"), 2000
+	conns := make([]connection, n/10)
+	for i := range conns {
+		p.do(func() (err error) { conns[i], err = p.connect(p.ctx, topics[0]); return err })
+	}
+	elapsed := p.do(func() error {
+		return together(p.ctx, n+1, func(ctx context.Context, i int) error {
+			if i < n {
+				return conns[i/10].read(ctx, topics[0], total, nil, func([]byte) {})
+			}
+			for range total / 10 {
+				if err := p.admin.stream(ctx, topics, records.size, records.take(10)); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	})
+	p.note("delivered", perSecond, float64(n*total)/elapsed.Seconds())
+	p.peak()
+}
+
+// steady shows whether full load is ever mistaken for a failure. Retention keeps the disk from filling.
+func steady(p *probe) {
+	const length, topic = 5 * time.Minute, "steady"
+	p.do(func() error {
+		_, err := p.admin.CreateTopic(p.ctx, topic, &logv1.TopicSettings{RetentionBytes: proto.Uint64(2 << 30)})
+		return err
+	})
+	p.do(p.healthy)
+	records, elections := newSource(1<<10), p.metric(`braid_raft_elections_total\S*`)
+	elapsed := p.do(func() error {
+		return p.admin.stream(p.ctx, []string{topic}, records.size, records.until(before(time.Now().Add(length))))
+	})
+	p.note("produce 1 KiB", perSecond, float64(records.written.Load())/elapsed.Seconds())
+	p.note("rolls", count, p.metric(`braid_seals_total\S*kind="roll"\S*`))
+	p.note("failovers", count, p.metric(`braid_seals_total\S*kind="failover"\S*`))
+	p.note("elections at the start", count, elections)
+	p.note("elections since", count, p.metric(`braid_raft_elections_total\S*`)-elections)
+	p.peak()
+}
+
+// metric sums the series that match a pattern, over all nodes.
+func (p *probe) metric(pattern string) (sum float64) {
+	series := regexp.MustCompile(`^` + pattern + ` (\S+)\n`)
+	for _, server := range p.servers {
+		p.do(func() error {
+			page, err := p.get(p.ctx, server, "/metrics")
+			for line := range bytes.Lines(page) {
+				if match := series.FindSubmatch(line); match != nil {
+					value, _ := strconv.ParseFloat(string(match[1]), 64) // Prometheus's own format
+					sum += value
+				}
+			}
+			return err
+		})
+	}
+	return sum
+}
