@@ -153,11 +153,6 @@ func checkRemoval(ctx context.Context, picture *survey.Survey, node rebalance.No
 		}
 	}
 	reports := picture.Reports(ctx)
-	for _, g := range picture.Groups {
-		if reports[g.Vnode] == nil {
-			return fmt.Errorf("vnode %d does not say whether it needs %s: try again when `braid cluster status` shows it available", g.Vnode, node.Name)
-		}
-	}
 	switch load := picture.Loads(reports)[node.ID]; {
 	case node.Up && !load.Empty():
 		return refusal("%s still holds %d vnode replicas and %d segment copies: run `braid cluster drain %s` first",
@@ -165,6 +160,11 @@ func checkRemoval(ctx context.Context, picture *survey.Survey, node rebalance.No
 	case load.Indispensable > 0:
 		return refusal("%d segments cannot be read without %s: start it and drain it, "+
 			"or if it is gone for good run `braid cluster recover %s`", load.Indispensable, node.Name, handle)
+	}
+	for _, g := range picture.Groups {
+		if reports[g.Vnode] == nil {
+			return fmt.Errorf("vnode %d does not say whether it needs %s: try again when `braid cluster status` shows it available", g.Vnode, node.Name)
+		}
 	}
 	return nil
 }

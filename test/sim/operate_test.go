@@ -1,0 +1,143 @@
+package sim_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/braid/braid/internal/node"
+	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
+	rebalancerv1 "github.com/braid/braid/pkg/gen/braid/rebalancer/v1"
+	"github.com/braid/braid/pkg/placement"
+	"github.com/braid/braid/pkg/ring"
+	"github.com/braid/braid/test/sim"
+)
+
+func setPolicy(c *sim.Cluster, change *rebalancerv1.PolicyChange) {
+	c.Eventually("the policy is set", func(ctx context.Context) error {
+		_, err := c.Rebalancer().SetPolicy(ctx, &rebalancerv1.SetPolicyRequest{Vnodes: change, Topics: change})
+		return err
+	})
+}
+
+// awaitSegments waits until every segment of a topic is as it should be.
+func awaitSegments(c *sim.Cluster, topic, what string, ok func(*logv1.Segment, map[*sim.Node]bool) bool) {
+	c.Eventually("every segment "+what, func(context.Context) error {
+		for _, segment := range c.Describe(topic).GetSegments() {
+			on := map[*sim.Node]bool{}
+			for _, n := range c.NodesOf(segment) {
+				on[n] = true
+			}
+			if !ok(segment, on) {
+				return fmt.Errorf("not %v", segment)
+			}
+		}
+		return nil
+	})
+}
+
+func TestAOneNodeClusterGrowsInPlaceToThreeReplicas(t *testing.T) {
+	sim.Run(t, sim.Config{Nodes: 1, Vnodes: 2}, func(t *testing.T, c *sim.Cluster) {
+		topic := busy(c, 1)[0]
+		c.Produce(topic, 300)
+		c.Join()
+		c.Join()
+		setPolicy(c, &rebalancerv1.PolicyChange{Replicas: new(uint32(3))})
+		c.Converge()
+		awaitSegments(c, topic, "has three replicas", func(_ *logv1.Segment, on map[*sim.Node]bool) bool { return len(on) == 3 })
+		c.Converge()
+
+		c.Node("n1").Crash()
+		require.GreaterOrEqual(t, len(c.ReadAll(topic)), 300)
+		c.Verify()
+	})
+}
+
+func TestABrokenRackPolicyShowsInStatusAndIsRepaired(t *testing.T) {
+	sim.Run(t, sim.Config{Vnodes: 2}, func(t *testing.T, c *sim.Cluster) {
+		topic := busy(c, 1)[0]
+		c.Produce(topic, 300)
+		setPolicy(c, &rebalancerv1.PolicyChange{MinDomains: new(uint32(2))})
+		c.Eventually("the violation shows", func(context.Context) error {
+			status := c.Status()
+			return expect(status.GetHealth() == rebalancerv1.Health_HEALTH_DEGRADED && status.GetContents().GetMisplacedSegments() > 0, "it is %v", status)
+		})
+		_, err := c.Rebalancer().SetPolicy(t.Context(), &rebalancerv1.SetPolicyRequest{Topics: &rebalancerv1.PolicyChange{Hard: new(true)}})
+		require.ErrorContains(t, err, "cannot be met")
+
+		other := c.Join()
+		setAttributes(c, other, map[string]string{"rack": "b"})
+		c.Converge()
+		for _, v := range c.Status().GetVnodes() {
+			require.Contains(t, v.GetVoters(), other.ID())
+		}
+		awaitSegments(c, topic, "is in both racks", func(_ *logv1.Segment, on map[*sim.Node]bool) bool { return on[other] })
+		c.Verify()
+	})
+}
+
+func TestADeadNodeIsReplacedWithNoOperator(t *testing.T) {
+	sim.Run(t, sim.Config{Vnodes: 2, Tune: func(cfg *node.Config) { cfg.Rebalancer.ReplaceAfter = longEnough }}, func(t *testing.T, c *sim.Cluster) {
+		topic := busy(c, 1)[0]
+		c.Produce(topic, 300)
+		dead, died := c.Node("n2"), time.Now()
+		dead.Crash()
+		c.Join()
+		c.Eventually("it is removed", func(context.Context) error { return expect(c.Ring().State(dead.ID()) == ring.Removed, "not yet") })
+		require.GreaterOrEqual(t, time.Since(died), longEnough)
+		awaitSegments(c, topic, "has left it", func(_ *logv1.Segment, on map[*sim.Node]bool) bool { return len(on) == 3 && !on[dead] })
+		c.Settle()
+		require.Equal(t, []string{"n1", "n3", "n4"}, placedOn(c))
+		c.Verify()
+	})
+}
+
+func TestANodeShortOfDiskShedsItsSealedSegments(t *testing.T) {
+	sim.Run(t, sim.Config{}, func(t *testing.T, c *sim.Cluster) {
+		c.CreateTopic(stagedTopic, 1)
+		c.Produce(stagedTopic, 300)
+		full := c.Node("n2")
+		full.Disk.SetFree(1 << 20)
+		c.Eventually("it says so", func(context.Context) error {
+			n, _ := c.Ring().Node(full.ID())
+			return expect(n.Attributes[placement.DiskAttribute] == placement.DiskLow, "it has %v", n.Attributes)
+		})
+		c.Join()
+		c.Produce(stagedTopic, 10)
+		awaitSegments(c, stagedTopic, "that is sealed has left it", func(s *logv1.Segment, on map[*sim.Node]bool) bool {
+			return s.GetState() != logv1.SegmentState_SEGMENT_STATE_SEALED || !on[full]
+		})
+		c.Verify()
+	})
+}
+
+func TestAConfirmedRecoveryCarriesOnFromTheSurvivor(t *testing.T) {
+	sim.Run(t, sim.Config{Vnodes: 2, SegmentBytes: 1 << 20}, func(t *testing.T, c *sim.Cluster) {
+		c.CreateTopic(stagedTopic, 1)
+		c.Produce(stagedTopic, 50)
+		time.Sleep(time.Second) // so that the survivor has it all, and the checker can demand it all
+		survivor := c.NodesOf(c.Describe(stagedTopic).GetSegments()[0])[1]
+		request := &rebalancerv1.RecoverRequest{Confirm: true}
+		for _, n := range c.Others(survivor) {
+			n.Crash()
+			request.Nodes = append(request.Nodes, n.Name)
+		}
+		c.Join()
+		c.Join()
+		time.Sleep(longEnough)
+		require.Equal(t, rebalancerv1.Health_HEALTH_UNAVAILABLE, c.Status().GetHealth(), "nothing automatic gives up on a majority")
+
+		res, err := c.Rebalancer().Recover(t.Context(), request)
+		require.NoError(t, err)
+		require.Len(t, res.GetVnodes(), 2)
+		require.Len(t, res.GetSegments(), 1)
+		require.True(t, res.GetSegments()[0].GetOpen())
+		require.EqualValues(t, 50, res.GetSegments()[0].GetKeptRecords())
+		c.Produce(stagedTopic, 10)
+		c.Settle()
+		c.Verify() // which starts the nodes that were given up, to no effect
+	})
+}
