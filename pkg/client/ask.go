@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -51,6 +52,8 @@ type question[Response any] struct {
 	once bool
 	// deadline is when to give up, if that is not the client's timeout from now.
 	deadline time.Time
+	// cause is the failure that led to the question, if any.
+	cause error
 }
 
 // newQuestion makes a question of a generated client's method.
@@ -97,10 +100,10 @@ func (q question[Response]) ask(ctx context.Context, c *Client) (none Response, 
 		case <-c.closing:
 			return none, ErrClosed
 		case <-expired:
-			return none, gaveUp(c.timeout, failing.last)
+			return none, gaveUp(c.timeout, cmp.Or(failing.last, q.cause))
 		case <-next.C:
 			if len(asked) > 0 {
-				c.entries.failed(asked[len(asked)-1])
+				c.entries.failed(asked[len(asked)-1].Addr)
 			}
 			if target, ok := c.entries.best(asked...); ok {
 				asked = append(asked, target)
@@ -110,14 +113,11 @@ func (q question[Response]) ask(ctx context.Context, c *Client) (none Response, 
 				}
 			}
 		case a := <-answers:
-			if a.err == nil {
+			if a.err == nil || final(a.err) {
 				c.entries.succeeded(a.from)
-				return a.response, nil
+				return a.response, a.err
 			}
-			if final(a.err) {
-				return none, a.err
-			}
-			c.entries.failed(a.from)
+			c.entries.failed(a.from.Addr)
 			asked = slices.DeleteFunc(asked, func(t rpc.Target) bool { return t == a.from })
 			_, unsent := errors.AsType[*rpc.DialError](a.err)
 			unformed := Reason(a.err) == logv1.Reason_REASON_NOT_FORMED
@@ -127,7 +127,7 @@ func (q question[Response]) ask(ctx context.Context, c *Client) (none Response, 
 				}
 			}
 			if q.once && !unsent && !unformed {
-				return none, a.err
+				return none, unsettled(a.err)
 			}
 			next.Reset(failing.note(a.err))
 		}
@@ -135,7 +135,13 @@ func (q question[Response]) ask(ctx context.Context, c *Client) (none Response, 
 }
 
 // change is ask for a call that must not be carried out twice.
-func (q question[Response]) change(ctx context.Context, c *Client) (Response, error) {
+func (q question[Response]) change(ctx context.Context, c *Client) (none Response, _ error) {
+	// It cannot be hedged, so a call that can finds an entry that answers.
+	if c.entries.uncertain() {
+		if _, err := (question[struct{}]{call: ping}).ask(ctx, c); err != nil {
+			return none, err
+		}
+	}
 	q.once = true
 	return q.ask(ctx, c)
 }

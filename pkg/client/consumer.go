@@ -6,9 +6,6 @@ import (
 	"io"
 	"math"
 	"math/rand/v2"
-	"time"
-
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/braid/braid/internal/fault"
 	"github.com/braid/braid/pkg/cursor"
@@ -18,40 +15,6 @@ import (
 
 // DefaultReadAheadBytes is the default of [ConsumerConfig.ReadAheadBytes].
 const DefaultReadAheadBytes = 16 << 20
-
-// Position is a place in a topic. The zero value is the start.
-type Position struct {
-	cursor string
-	end    bool
-	time   time.Time
-}
-
-// Start is before the oldest record that a topic keeps.
-func Start() Position { return Position{} }
-
-// End is after every record that has been acknowledged so far.
-func End() Position { return Position{end: true} }
-
-// AtTime is before the first record that was appended at or after t.
-func AtTime(t time.Time) Position { return Position{time: t} }
-
-// AtCursor is where [Consumer.Cursor] or the plain API stood. An empty cursor is the start.
-func AtCursor(cursor string) Position { return Position{cursor: cursor} }
-
-// Seek returns the cursor of a position in a topic.
-func (c *Client) Seek(ctx context.Context, topic string, at Position) (string, error) {
-	request := &logv1.SeekRequest{Topic: topic}
-	switch {
-	case at.cursor != "":
-		return at.cursor, nil
-	case at.end:
-		request.Point = &logv1.SeekRequest_End{End: true}
-	case !at.time.IsZero():
-		request.Point = &logv1.SeekRequest_Time{Time: timestamppb.New(at.time)}
-	}
-	response, err := routeCall(logv1connect.RouteServiceClient.Seek, request).ask(ctx, c)
-	return response.GetCursor(), err
-}
 
 // ConsumerConfig configures a [Consumer]. The zero value reads what the topic holds now.
 type ConsumerConfig struct {
@@ -97,12 +60,14 @@ func (c *Client) Consumer(ctx context.Context, topic string, cfg ConsumerConfig)
 			return nil, err
 		}
 	}
-	if !cfg.Follow {
-		end := End()
-		if cfg.Until != "" {
-			end = AtCursor(cfg.Until)
+	until := cfg.Until
+	if until == "" && (!cfg.Follow || cfg.From.cursor != "") {
+		if until, err = c.SeekEnd(ctx, topic, cfg.From.cursor); err != nil {
+			return nil, err
 		}
-		if k.until, err = c.seekCursor(ctx, topic, end); err != nil {
+	}
+	if !cfg.Follow {
+		if k.until, err = c.seekCursor(ctx, topic, AtCursor(until)); err != nil {
 			return nil, err
 		}
 	}
@@ -110,18 +75,6 @@ func (c *Client) Consumer(ctx context.Context, topic string, cfg ConsumerConfig)
 		return nil, err
 	}
 	return k, nil
-}
-
-func (c *Client) seekCursor(ctx context.Context, topic string, at Position) (*cursor.Cursor, error) {
-	text, err := c.Seek(ctx, topic, at)
-	if err != nil {
-		return nil, err
-	}
-	parsed, err := cursor.Parse(text)
-	if err != nil {
-		return nil, fault.New(logv1.Reason_REASON_BAD_CURSOR, "%v", err)
-	}
-	return &parsed, nil
 }
 
 // extend starts a reader for each range that may be read from a cursor and has none.

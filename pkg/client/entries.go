@@ -3,6 +3,7 @@ package client
 import (
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/braid/braid/internal/rpc"
 )
@@ -15,7 +16,7 @@ type entries struct {
 	mu      sync.Mutex
 	order   []rpc.Target // the one that answered last is first, and the one that failed last is last
 	seeds   int
-	reached bool // some call has succeeded
+	reached time.Time // when a call last succeeded
 }
 
 func (e *entries) seed(target rpc.Target) {
@@ -56,23 +57,32 @@ func (e *entries) best(except ...rpc.Target) (rpc.Target, bool) {
 func (e *entries) succeeded(target rpc.Target) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.reached = true
+	e.reached = time.Now()
 	if i := slices.Index(e.order, target); i > 0 {
 		e.order = slices.Insert(slices.Delete(e.order, i, i+1), 0, target)
 	}
 }
 
-func (e *entries) failed(target rpc.Target) {
+// failed moves the entry at addr, if there is one, to the back.
+func (e *entries) failed(addr string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if i := slices.Index(e.order, target); i >= 0 {
+	if i := slices.IndexFunc(e.order, func(t rpc.Target) bool { return t.Addr == addr }); i >= 0 {
+		target := e.order[i]
 		e.order = append(slices.Delete(e.order, i, i+1), target)
 	}
+}
+
+// uncertain reports whether there is a choice of entries, and no recent sign of which one works.
+func (e *entries) uncertain() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return len(e.order) > 1 && time.Since(e.reached) > hedgeAfter
 }
 
 // hopeless reports whether nothing has ever answered, and that many seeds is all of them.
 func (e *entries) hopeless(failedSeeds int) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return !e.reached && failedSeeds >= e.seeds
+	return e.reached.IsZero() && failedSeeds >= e.seeds
 }

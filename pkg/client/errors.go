@@ -60,13 +60,21 @@ func final(err error) bool {
 	}
 	switch connect.CodeOf(err) {
 	case connect.CodeInvalidArgument, connect.CodeNotFound, connect.CodeAlreadyExists, connect.CodeOutOfRange,
-		connect.CodePermissionDenied, connect.CodeUnauthenticated, connect.CodeDataLoss:
+		connect.CodePermissionDenied, connect.CodeUnauthenticated, connect.CodeUnimplemented, connect.CodeDataLoss:
 		return true
 	case connect.CodeFailedPrecondition, connect.CodeAborted:
 		return Reason(err) != logv1.Reason_REASON_NOT_FORMED // a wiped node says so of a formed cluster
 	default:
 		return false
 	}
+}
+
+// unsettled is the error of a call that changes something, and was not refused for good.
+func unsettled(err error) error {
+	if answered(err) {
+		return err
+	}
+	return connect.Errorf(connect.CodeUnavailable, "the call got no answer (%s) and may have taken effect; look before repeating it", describe(err)).WithCause(err)
 }
 
 // gaveUp is the error after retrying for limit. The last failure may be nil.

@@ -119,7 +119,7 @@ func (s *session) follow() error {
 		if refused(err) || s.ctx.Err() != nil {
 			return err
 		}
-		if c.entries.failed(entry); heard {
+		if c.entries.failed(entry.Addr); heard {
 			failing = trouble{}
 		}
 		if pause := failing.note(err); time.Since(failing.since) > c.timeout {

@@ -102,19 +102,28 @@ func (n *outside) answers(ctx context.Context, target rpc.Target) bool {
 	return p.direct
 }
 
-// probe makes a call with no batches, which another node at that address would refuse.
 func (n *outside) probe(ctx context.Context, target rpc.Target, p *probe) {
 	defer close(p.done)
-	call, err := logv1connect.NewBatchServiceClient(n.pool.Client(rpc.Append, target)).Append(ctx)
-	if err == nil {
-		defer call.Close()
-		if err = call.CloseSend(); err == nil {
-			_, err = call.Receive()
-		}
-	}
+	_, err := ping(ctx, n.pool.Client(rpc.Append, target))
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	p.direct = errors.Is(err, io.EOF) || connect.CodeOf(err) == connect.CodePermissionDenied
+	p.direct = err == nil
+}
+
+// ping appends nothing. A process other than the one that peer names refuses it as unavailable.
+func ping(ctx context.Context, peer *connect.Client) (none struct{}, _ error) {
+	call, err := logv1connect.NewBatchServiceClient(peer).Append(ctx)
+	if err != nil {
+		return none, err
+	}
+	defer call.Close()
+	if err = call.CloseSend(); err == nil {
+		_, err = call.Receive()
+	}
+	if errors.Is(err, io.EOF) || connect.CodeOf(err) == connect.CodePermissionDenied {
+		return none, nil
+	}
+	return none, err
 }
 
 func (n *outside) lost(node string) {

@@ -2,12 +2,13 @@ package client
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"sync"
 
-	"connectrpc.com/connect/v2"
-
+	"github.com/braid/braid/internal/fault"
+	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 	"github.com/braid/braid/pkg/keyspace"
 )
 
@@ -226,12 +227,12 @@ func (p *Producer) laneOf(hash uint64) int {
 func validate(records []Record) error {
 	for i := range records {
 		if err := records[i].Validate(); err != nil {
-			return &ProduceError{Err: connect.Errorf(connect.CodeInvalidArgument, "records[%d]: %v", i, err).WithCause(err)}
+			return invalid(fmt.Errorf("records[%d]: %w", i, err))
 		}
 	}
 	return nil
 }
 
 func invalid(err error) error {
-	return &ProduceError{Err: connect.NewError(connect.CodeInvalidArgument, err.Error()).WithCause(err)}
+	return &ProduceError{Err: fault.New(logv1.Reason_REASON_INVALID_BATCH, "%v", err).WithCause(err)}
 }

@@ -67,10 +67,13 @@ func (r *reader) locate(ctx context.Context) error {
 	})
 	question.wait = locateWait
 	response, err := question.ask(ctx, f.client)
-	if err == nil {
-		r.learn(response.GetStretch(), response.GetNodes())
+	if err != nil {
+		return err
 	}
-	return err
+	if r.learn(response.GetStretch(), response.GetNodes()); len(r.segments) == 0 {
+		r.trouble = trouble{} // there was only nothing to read
+	}
+	return nil
 }
 
 func (r *reader) learn(stretch *logv1.Stretch, nodes map[string]*logv1.Node) {

@@ -116,13 +116,16 @@ func (l *lane) askRoute(ctx context.Context) {
 		request.TopicId = l.topicID
 	}
 	question := routeCall(logv1connect.RouteServiceClient.Route, request)
-	question.deadline = head.deadline
+	question.deadline, question.cause = head.deadline, l.trouble.last
 	if !time.Now().Before(head.deadline) {
 		if l.route != nil {
 			l.unroute(errSilent)
 		}
 		l.fail(gaveUp(p.client.timeout, l.trouble.last))
 		return
+	}
+	if l.route != nil {
+		p.client.entries.failed(l.route.stream.addr) // a silent primary is not the one to ask
 	}
 	pause := l.pause
 	l.pause = max(stalledPause, min(time.Since(l.heard)/8, longestPause))

@@ -18,6 +18,7 @@ import (
 // appendStream carries the batches of all of a client's lanes to one primary. Once it has
 // failed it stays so, and the client opens another.
 type appendStream struct {
+	addr    string
 	wake    notify.Signal
 	abandon func()
 
@@ -38,7 +39,9 @@ func (c *Client) stream(target rpc.Target) *appendStream {
 		return s
 	}
 	ctx, cancel := context.WithCancelCause(context.Background())
-	s := &appendStream{wake: notify.NewSignal(), abandon: func() { cancel(errSilent) }, attempts: map[uint64]*attempt{}}
+	s := &appendStream{
+		addr: target.Addr, wake: notify.NewSignal(), abandon: func() { cancel(errSilent) }, attempts: map[uint64]*attempt{},
+	}
 	running := c.spawn(ctx, func(ctx context.Context) {
 		err := s.run(ctx, c.network, target)
 		c.network.lost(target.Node)

@@ -103,7 +103,7 @@ func (s *Service) newReading(ctx context.Context, req readRequest) (*reading, er
 func (r *reading) read(ctx context.Context, until string) (records []*logv1.Record, err error) {
 	s := r.service
 	if until == "" { // before taking room, which an unavailable topic would sit on
-		if until, err = s.client.Seek(ctx, r.topic, client.End()); err != nil {
+		if until, err = s.client.SeekEnd(ctx, r.topic, r.cursor); err != nil {
 			return nil, err
 		}
 	}
