@@ -20,6 +20,8 @@ import (
 const (
 	// hedgeAfter is how long an entry may be silent before the next one is asked as well.
 	hedgeAfter = 200 * time.Millisecond
+	// hedgeBusyAfter applies while the entry answers other calls. Hedging would only add load.
+	hedgeBusyAfter = 3 * time.Second
 	// attemptTimeout outlasts the time for which a node itself retries a call.
 	attemptTimeout = 10 * time.Second
 	longestPause   = 500 * time.Millisecond
@@ -90,6 +92,7 @@ func (q question[Response]) ask(ctx context.Context, c *Client) (none Response, 
 		next        = time.NewTimer(0)
 		answers     = make(chan answer[Response])
 		asked       []rpc.Target // and silent so far
+		since       time.Time    // when the last of them was asked; zero after a failure
 		unreachable = map[rpc.Target]error{}
 		failing     trouble
 	)
@@ -102,11 +105,16 @@ func (q question[Response]) ask(ctx context.Context, c *Client) (none Response, 
 		case <-expired:
 			return none, gaveUp(c.timeout, cmp.Or(failing.last, q.cause))
 		case <-next.C:
-			if len(asked) > 0 {
-				c.entries.failed(asked[len(asked)-1].Addr)
+			if !since.IsZero() {
+				latest := asked[len(asked)-1]
+				if silence := c.entries.silence(latest); silence < hedgeAfter && time.Since(since) < q.wait+hedgeBusyAfter {
+					next.Reset(hedgeAfter - silence)
+					continue
+				}
+				c.entries.failed(latest.Addr)
 			}
 			if target, ok := c.entries.best(asked...); ok {
-				asked = append(asked, target)
+				asked, since = append(asked, target), time.Now()
 				c.spawn(ctx, func(ctx context.Context) { q.attempt(ctx, c, target, answers) })
 				if !q.once {
 					next.Reset(q.wait + hedgeAfter)
@@ -118,7 +126,7 @@ func (q question[Response]) ask(ctx context.Context, c *Client) (none Response, 
 				return a.response, a.err
 			}
 			c.entries.failed(a.from.Addr)
-			asked = slices.DeleteFunc(asked, func(t rpc.Target) bool { return t == a.from })
+			asked, since = slices.DeleteFunc(asked, func(t rpc.Target) bool { return t == a.from }), time.Time{}
 			_, unsent := errors.AsType[*rpc.DialError](a.err)
 			unformed := Reason(a.err) == logv1.Reason_REASON_NOT_FORMED
 			if !answered(a.err) || unformed {

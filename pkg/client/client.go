@@ -76,6 +76,7 @@ type Client struct {
 	tracer  trace.Tracer // nil without a provider
 	network network
 	entries entries
+	routing chan struct{} // holds a token for each lane that is asking its way
 	tasks   *notify.Tasks
 	closing <-chan struct{}
 	shut    context.CancelFunc
@@ -132,6 +133,8 @@ func newClient(cfg Config) *Client {
 	c := &Client{
 		timeout: cmp.Or(cfg.Timeout, DefaultTimeout),
 		zone:    parseZone(cfg.Zone),
+		entries: entries{heard: map[rpc.Target]time.Time{}},
+		routing: make(chan struct{}, concurrentRoutes),
 		tasks:   notify.NewTasks(open),
 		closing: open.Done(),
 		shut:    shut,

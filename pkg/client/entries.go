@@ -16,7 +16,8 @@ type entries struct {
 	mu      sync.Mutex
 	order   []rpc.Target // the one that answered last is first, and the one that failed last is last
 	seeds   int
-	reached time.Time // when a call last succeeded
+	heard   map[rpc.Target]time.Time // when each last answered
+	reached time.Time                // when a call last succeeded
 }
 
 func (e *entries) seed(target rpc.Target) {
@@ -36,6 +37,7 @@ func (e *entries) learn(node rpc.Target) {
 	}
 	for i := len(e.order) - 1; len(e.order) >= e.seeds+learntEntries; i-- {
 		if e.order[i].Node != "" {
+			delete(e.heard, e.order[i])
 			e.order = slices.Delete(e.order, i, i+1)
 		}
 	}
@@ -58,7 +60,8 @@ func (e *entries) succeeded(target rpc.Target) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.reached = time.Now()
-	if i := slices.Index(e.order, target); i > 0 {
+	if i := slices.Index(e.order, target); i >= 0 {
+		e.heard[target] = e.reached
 		e.order = slices.Insert(slices.Delete(e.order, i, i+1), 0, target)
 	}
 }
@@ -71,6 +74,13 @@ func (e *entries) failed(addr string) {
 		target := e.order[i]
 		e.order = append(slices.Delete(e.order, i, i+1), target)
 	}
+}
+
+// silence is how long ago target last answered any call.
+func (e *entries) silence(target rpc.Target) time.Duration {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return time.Since(e.heard[target])
 }
 
 // uncertain reports whether there is a choice of entries, and no recent sign of which one works.

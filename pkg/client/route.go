@@ -14,17 +14,11 @@ import (
 )
 
 const (
-	// A lane with no answer asks the cluster whether its route still stands: soon if its whole
-	// stream is silent, and later if the primary is only busy.
-	stalledAfter     = 250 * time.Millisecond
-	busyStalledAfter = time.Second
-	// stalledPause separates the questions of a stalled lane.
-	stalledPause = 50 * time.Millisecond
-	// abandonAfter is how long a stream may leave all its batches unanswered.
-	abandonAfter = 15 * time.Second
+	// concurrentRoutes bounds a client's questions for routes. One that has taken routeTurn
+	// counts no longer, so that unavailable topics do not hold up the rest.
+	concurrentRoutes = 64
+	routeTurn        = time.Second
 )
-
-var errSilent = errors.New("the primary does not answer")
 
 // route is the way to a range's open segment. It is immutable.
 type route struct {
@@ -55,39 +49,7 @@ func (l *lane) unroute(cause error) {
 	l.pause = l.trouble.note(cause)
 }
 
-// watch keeps the watchdog running while the lane has batches.
-func (l *lane) watch() {
-	switch {
-	case l.watched:
-	case l.watchdog == nil:
-		l.watchdog = time.AfterFunc(stalledAfter, l.bark)
-	default:
-		l.watchdog.Reset(stalledAfter)
-	}
-	l.watched = true
-}
-
-func (l *lane) bark() {
-	l.producer.mu.Lock()
-	defer l.producer.unlock()
-	if l.watched = len(l.queue) > 0; !l.watched {
-		return
-	}
-	if l.stalled() {
-		l.findRoute()
-	}
-	l.watchdog.Reset(max(stalledAfter-time.Since(l.heard), stalledPause))
-}
-
-func (l *lane) stalled() bool {
-	if l.route == nil {
-		return true
-	}
-	silence := time.Since(l.heard)
-	return silence >= busyStalledAfter || silence >= stalledAfter && l.route.stream.silence() >= stalledAfter
-}
-
-// findRoute has a goroutine ask the cluster for as long as the lane is without a route or stalled.
+// findRoute has a goroutine ask the cluster, once and then for as long as the lane has no route.
 // Asking makes the coordinator check the primary, so it is also what sets off a failover.
 func (l *lane) findRoute() {
 	if l.routing {
@@ -97,7 +59,7 @@ func (l *lane) findRoute() {
 	l.routing = p.client.tasks.Go(func(ctx context.Context) {
 		p.mu.Lock()
 		defer p.unlock()
-		for len(l.queue) > 0 && l.stalled() {
+		for first := true; len(l.queue) > 0 && (first || l.route == nil); first = false {
 			l.askRoute(ctx)
 		}
 		l.routing = false
@@ -128,7 +90,7 @@ func (l *lane) askRoute(ctx context.Context) {
 		p.client.entries.failed(l.route.stream.addr) // a silent primary is not the one to ask
 	}
 	pause := l.pause
-	l.pause = max(stalledPause, min(time.Since(l.heard)/8, longestPause))
+	l.pause = 0
 
 	p.unlock()
 	if pause > 0 {
@@ -150,7 +112,16 @@ func (l *lane) askRoute(ctx context.Context) {
 }
 
 func (c *Client) findRoute(ctx context.Context, q question[*logv1.RouteResponse]) (*route, error) {
+	select {
+	case c.routing <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ErrClosed
+	}
+	overdue := time.AfterFunc(routeTurn, func() { <-c.routing })
 	response, err := q.ask(ctx, c)
+	if overdue.Stop() {
+		<-c.routing
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -168,11 +139,15 @@ func (c *Client) findRoute(ctx context.Context, q question[*logv1.RouteResponse]
 
 // follow acts on the route that the cluster has named for one of the lane's keys.
 func (l *lane) follow(found *route) {
-	if old := l.route; old != nil && old.topicID == found.topicID && old.segment == found.segment {
+	switch old := l.route; {
+	case old == nil:
+	case old.topicID == found.topicID && old.segment == found.segment:
 		if old.stream.silence() >= abandonAfter {
 			old.stream.abandon()
 		}
 		return
+	case old.stream != found.stream:
+		old.stream.desert()
 	}
 	p := l.producer
 	p.forgetRoutes(found.span)

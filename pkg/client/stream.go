@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/braid/braid/internal/notify"
 	"github.com/braid/braid/internal/rpc"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
@@ -23,12 +25,14 @@ type appendStream struct {
 	abandon func()
 
 	// mu is taken after a producer's lock, never before.
-	mu       sync.Mutex
-	ready    []*lane // have a batch to send
-	attempts map[uint64]*attempt
-	lastID   uint64
-	heard    time.Time // the last answer, or when the stream last began to wait for one
-	err      error
+	mu        sync.Mutex
+	ready     []*lane // have a batch to send
+	attempts  map[uint64]*attempt
+	lastID    uint64
+	heard     time.Time // the last answer, or when the stream last began to wait for one
+	questions *rate.Limiter
+	deserted  bool // since the last answer
+	err       error
 }
 
 // stream returns the stream to target, which it opens if need be.
@@ -41,6 +45,7 @@ func (c *Client) stream(target rpc.Target) *appendStream {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	s := &appendStream{
 		addr: target.Addr, wake: notify.NewSignal(), abandon: func() { cancel(errSilent) }, attempts: map[uint64]*attempt{},
+		questions: rate.NewLimiter(rate.Every(stalledPause), stalledBurst),
 	}
 	running := c.spawn(ctx, func(ctx context.Context) {
 		err := s.run(ctx, c.network, target)
@@ -87,19 +92,22 @@ func (s *appendStream) run(ctx context.Context, network network, target rpc.Targ
 }
 
 func (s *appendStream) send(ctx context.Context, call logv1connect.BatchServiceAppendClientStream) error {
+	crowded := false // the last message held several records
 	for {
 		select {
 		case <-s.wake:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		// Callers that the last answer has woken get to add their next records.
-		runtime.Gosched()
+		if crowded { // the callers that its answer has woken get to add their next records
+			runtime.Gosched()
+		}
 		var m message
 		for l := s.next(&m); l != nil; l = s.next(&m) {
 			l.take(s, &m)
 		}
 		if len(m.appends) > 0 {
+			crowded = len(m.appends) > 1 || record.Batch(m.appends[0].GetBatch()).Count() > 1
 			if err := call.Send(m.request()); err != nil {
 				return err
 			}
@@ -145,7 +153,7 @@ func (s *appendStream) answer(id uint64, refusal *logv1.Refusal, now time.Time) 
 	s.mu.Lock()
 	a := s.attempts[id]
 	delete(s.attempts, id)
-	s.heard = now
+	s.heard, s.deserted = now, false
 	s.mu.Unlock()
 	if a != nil {
 		a.answered(refusal, now)
@@ -174,16 +182,6 @@ func (s *appendStream) expect(a *attempt) uint64 {
 	s.lastID++
 	s.attempts[s.lastID] = a
 	return s.lastID
-}
-
-// silence is how long the stream has been waiting for any answer.
-func (s *appendStream) silence() time.Duration {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.attempts) == 0 {
-		return 0
-	}
-	return time.Since(s.heard)
 }
 
 func (s *appendStream) failure() error {
