@@ -81,6 +81,9 @@ func (a *attempt) answered(refusal *logv1.Refusal, now time.Time) {
 	case reason == logv1.Reason_REASON_CUT_BATCH && l.span.Lo < l.span.Hi:
 		l.halve()
 	case refusedForGood(reason) && b == l.queue[0]: // a later one is refused again once it is first
+		if leavesNoDoubt(reason) { // the verdict holds for earlier attempts too
+			b.doubts = 0
+		}
 		l.fail(cause)
 	default:
 		l.unroute(cause)
