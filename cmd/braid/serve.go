@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/braid/braid/internal/node"
 	"github.com/braid/braid/internal/telemetry"
 	"github.com/braid/braid/services/rebalancer"
+	"github.com/braid/braid/services/replication/scaling"
 )
 
 func serveCommand() *cobra.Command {
@@ -44,6 +46,7 @@ up, form the cluster with 'braid cluster init'.`,
 	flags.StringToStringVar(&cfg.Attributes, "attr", nil, "`key=value` attributes for placement, such as rack=a")
 	flags.DurationVar(&cfg.Rebalancer.ReplaceAfter, "replace-after", rebalancer.DefaultReplaceAfter, "how long a node is dead before its replicas are rebuilt elsewhere")
 	flags.DurationVar(&cfg.Rebalancer.SettleAfter, "settle-after", rebalancer.DefaultSettleAfter, "how long a move that only evens the load stays planned before it is made")
+	scale := scalingFlags(flags)
 	secure := tlsFlags(flags)
 	flags.StringVar(&cfg.EtcdAuthority, "etcd-ca", "", "PEM `file` of etcd's authority (default --tls-ca)")
 	exposureFlags(flags, &cfg.Insecure, &cfg.AllowHosts, &cfg.AllowOrigins)
@@ -65,6 +68,9 @@ up, form the cluster with 'braid cluster init'.`,
 			}
 			cfg.Services = append(cfg.Services, service)
 		}
+		if cfg.Replication.Scaling, err = scale(); err != nil {
+			return err
+		}
 		if cfg.TLS, err = secure(); err != nil {
 			return err
 		}
@@ -77,6 +83,22 @@ func exposureFlags(flags *pflag.FlagSet, insecure *bool, hosts, origins *[]strin
 	flags.BoolVar(insecure, "insecure", false, "allow going beyond loopback without TLS, open to whoever can connect")
 	flags.StringSliceVar(hosts, "allow-host", nil, "further host `names` by which HTTP/1.1 requests may address the node")
 	flags.StringSliceVar(origins, "allow-origin", nil, "`origins` whose web pages may call the node")
+}
+
+// scalingFlags returns a function that gives the thresholds at which ranges split and merge.
+func scalingFlags(flags *pflag.FlagSet) func() (scaling.Config, error) {
+	var cfg scaling.Config
+	rate := flags.String("split-rate", humanize.IBytes(scaling.DefaultSplitBytesPerSecond), "`bytes` per second above which a range splits; two merge below a quarter of it")
+	flags.DurationVar(&cfg.SplitAfter, "split-after", scaling.DefaultSplitAfter, "how long a range is above that rate before it splits")
+	flags.DurationVar(&cfg.MergeAfter, "merge-after", scaling.DefaultMergeAfter, "how long two ranges are below theirs before they merge")
+	return func() (scaling.Config, error) {
+		bytes, err := humanize.ParseBytes(*rate)
+		if err != nil || bytes == 0 || cfg.SplitAfter <= 0 || cfg.MergeAfter <= 0 {
+			return cfg, usageErrorf("--split-rate must be a size such as 8MiB, and it, --split-after and --merge-after must be positive")
+		}
+		cfg.SplitBytesPerSecond = float64(bytes)
+		return cfg, nil
+	}
 }
 
 // tlsFlags returns a function that gives the files named, or nil if none was.

@@ -14,6 +14,13 @@ import (
 // splitting again at once.
 const mergeFraction = 4
 
+// The usual thresholds.
+const (
+	DefaultSplitBytesPerSecond = 8 << 20
+	DefaultSplitAfter          = 5 * time.Second
+	DefaultMergeAfter          = time.Minute
+)
+
 // Config holds the thresholds.
 type Config struct {
 	// A range splits when it has taken more than SplitBytesPerSecond for SplitAfter.
