@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"time"
 
@@ -23,7 +22,7 @@ func topicExportCommand(f *clientFlags) *cobra.Command {
 		Long: `Write a topic's settings, records and group cursors to a file or, with none or -, to
 standard output. Producers and consumers carry on. The file appears only once it is whole.`,
 		Example: `  braid topic export orders orders.braid
-  braid topic export orders | braid topic import --addr other:7400`,
+  braid topic export orders | braid topic import orders --addr other:7400`,
 		Args:              cobra.RangeArgs(1, 2),
 		ValidArgsFunction: f.completeTopic,
 	}
@@ -67,23 +66,20 @@ standard output. Producers and consumers carry on. The file appears only once it
 
 func topicImportCommand(f *clientFlags) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "import [[TOPIC] FILE]",
+		Use:   "import TOPIC [FILE]",
 		Short: "Create a topic from a backup",
 		Long: `Create a topic from a file that 'braid topic export' wrote or, with none or -, from standard
-input. It keeps its name unless given one. An import that fails deletes what it has written.`,
-		Example: `  braid topic import orders.braid
-  braid topic import orders-restored orders.braid
-  braid topic import orders.braid --check`,
-		Args: cobra.MaximumNArgs(2),
+input. It may have any name. An import that fails deletes what it has written.`,
+		Example: `  braid topic import orders orders.braid
+  braid topic import orders orders.braid --check`,
+		Args: cobra.RangeArgs(1, 2),
 	}
 	var cfg backup.ImportConfig
 	check := cmd.Flags().Bool("check", false, "only verify the file, which needs no cluster")
 	cmd.Flags().BoolVar(&cfg.DefaultPlacement, "default-placement", false, "place the topic by this cluster's policy, and not as it was")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if len(args) == 2 {
-			cfg.Topic, args = args[0], args[1:]
-		}
-		in, size, err := openBackup(cmd, fileArgument(args))
+		cfg.Topic = args[0]
+		in, size, err := openBackup(cmd, fileArgument(args[1:]))
 		if err != nil {
 			return err
 		}
@@ -91,7 +87,7 @@ input. It keeps its name unless given one. An import that fails deletes what it 
 		read := func(doing, done string, use func(io.Reader) (backup.Summary, error)) error {
 			bar := progress(cmd, doing, size)
 			summary, err := use(io.TeeReader(in, bar))
-			if err = errors.Join(err, bar.Close()); err != nil {
+			if bar.Close(); err != nil {
 				return err
 			}
 			return f.printBackup(cmd, done, summary)
@@ -118,14 +114,12 @@ func fileArgument(args []string) string {
 func openBackup(cmd *cobra.Command, path string) (io.ReadCloser, int64, error) {
 	if path == "" {
 		if isTerminal(cmd.InOrStdin()) {
-			return nil, 0, usageErrorf("name the file to import, or pipe it in")
+			return nil, 0, usageErrorf("name the file after the topic, or pipe it in")
 		}
 		return io.NopCloser(cmd.InOrStdin()), 0, nil
 	}
 	info, err := os.Stat(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, 0, usageErrorf("there is no file %q; to import standard input under that name, add - after it", path)
-	} else if err != nil {
+	if err != nil {
 		return nil, 0, err
 	}
 	file, err := os.Open(path)
@@ -134,7 +128,7 @@ func openBackup(cmd *cobra.Command, path string) (io.ReadCloser, int64, error) {
 
 // progress counts the bytes written to it towards an estimate, or none if that is 0. It shows
 // only on a terminal.
-func progress(cmd *cobra.Command, doing string, estimate int64) io.WriteCloser {
+func progress(cmd *cobra.Command, doing string, estimate int64) bar {
 	if estimate == 0 {
 		estimate = -1
 	}
@@ -152,10 +146,7 @@ func (b bar) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-func (b bar) Close() error {
-	_ = b.Finish()
-	return nil
-}
+func (b bar) Close() { _ = b.Finish() }
 
 func (f *clientFlags) printBackup(cmd *cobra.Command, done string, s backup.Summary) error {
 	return f.print(cmd, s, func(t *table) {

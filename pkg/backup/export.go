@@ -8,10 +8,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/braid/braid/internal/datadir"
 	"github.com/braid/braid/pkg/client"
 	"github.com/braid/braid/pkg/cursor"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
@@ -79,7 +77,11 @@ func WriteFile(path string, export func(io.Writer) error) error {
 	if err := os.Rename(file.Name(), path); err != nil {
 		return err
 	}
-	return datadir.SyncDir(vfs.Default, dir)
+	directory, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(directory.Sync(), directory.Close())
 }
 
 func write(ctx context.Context, w *writer, header *logv1.BackupHeader, groups []*logv1.BackupGroup, consumer *client.Consumer) (records uint64, _ error) {

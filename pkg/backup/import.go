@@ -85,10 +85,13 @@ func (im *importer) create(ctx context.Context, settings *logv1.TopicSettings) e
 	}
 	ranges := im.file.header.GetRanges()
 	topic, err := im.client.CreateTopic(ctx, im.summary.Topic, &logv1.TopicSettings{MinRanges: &ranges, MaxRanges: &ranges, Placement: settings.GetPlacement()})
-	if connect.CodeOf(err) == connect.CodeAlreadyExists {
+	switch {
+	case connect.CodeOf(err) == connect.CodeAlreadyExists:
 		return connect.Errorf(connect.CodeAlreadyExists,
 			"topic %q already exists, and an import only creates one; import under another name or, if an import that was killed left it, delete it", im.summary.Topic)
-	} else if err != nil {
+	case connect.CodeOf(err) == connect.CodeFailedPrecondition && settings.GetPlacement() != nil:
+		return fmt.Errorf("%w; or import with --default-placement", err)
+	case err != nil:
 		return err
 	}
 	im.topicID, im.translator = topic.GetId(), newTranslator(int(ranges), cursors)

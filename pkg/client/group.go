@@ -126,7 +126,7 @@ func (c *Client) Join(ctx context.Context, topic, group string, cfg MemberConfig
 // [Member.Handled] or [Client.Commit], or it waits once MaxUncommitted records are out.
 //
 // With StopAtEnd it returns io.EOF at the end. An error with REASON_MEMBER_STALLED says that the
-// member was evicted for lack of progress. After that or any other error a further call goes
+// member was evicted while it held uncommitted records. After that or any other error a further call goes
 // on, joining again if need be. Failovers, resets and skips cause no error.
 func (m *Member) Poll(ctx context.Context, limit int) ([]Delivery, error) {
 	m.records = m.records[:0]
@@ -206,6 +206,8 @@ func (m *Member) endSession() error {
 		m.final = err
 		return err
 	case fenced(err), Reason(err) == logv1.Reason_REASON_CURSOR_EXPIRED && s.generation != 0: // joining tells the remedy
+		return nil
+	case Reason(err) == logv1.Reason_REASON_MEMBER_STALLED && s.uncommitted() == 0: // it had been given nothing, as in an outage
 		return nil
 	default:
 		return err

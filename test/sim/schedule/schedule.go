@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/braid/braid/test/sim"
+	"github.com/braid/braid/test/workload"
 )
 
 const (
@@ -46,6 +47,7 @@ func operations() []Operation {
 		diskOperations(),
 		failoverOperations(),
 		topicOperations(),
+		groupOperations(),
 	)
 }
 
@@ -53,6 +55,9 @@ func operations() []Operation {
 type World struct {
 	*sim.Cluster
 	T *testing.T
+
+	group  *workload.Group
+	member *workload.Member // of group, for the whole run
 
 	mu      sync.Mutex
 	fragile []*sim.Node        // may have their data destroyed
@@ -78,6 +83,7 @@ func Run(t *testing.T, seed uint64) {
 		w := &World{Cluster: c, T: t, excused: map[*sim.Node]bool{}}
 		w.fragile = shuffled(rng, c.Nodes())[:(cfg.Replicas-1)/2]
 		w.startLoad(rng)
+		w.startGroup(rng)
 		w.play(rng)
 		for _, n := range c.Nodes() {
 			w.checkAlive(n)
