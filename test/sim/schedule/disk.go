@@ -41,7 +41,7 @@ func diskOperations() []Operation {
 				t.recover(n)
 			}
 		}},
-		{"lose a raft store", 1, loseRaftStore},
+		{"lose a raft store", 2, loseRaftStore},
 	}
 }
 

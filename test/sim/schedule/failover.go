@@ -4,7 +4,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/braid/braid/internal/notify"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
+	"github.com/braid/braid/pkg/gen/braid/log/v1/logv1connect"
 	"github.com/braid/braid/pkg/gen/braid/replication/v1/replicationv1connect"
 	"github.com/braid/braid/test/sim"
 )
@@ -18,6 +20,7 @@ func failoverOperations() []Operation {
 			}
 		}},
 		{"crash a primary whose followers differ", 4, crashOverUnevenCopies},
+		{"cut all power just after an acknowledgement", 3, crashAfterAcknowledgement},
 		{"crash a node in the middle of a step", 4, crashInStep},
 		{"hide a working primary from its coordinator", 3, func(t *Turn) {
 			if replicas := t.openReplicas(); replicas != nil {
@@ -58,6 +61,30 @@ func crashOverUnevenCopies(t *Turn) {
 	starve.Lift()
 	late.Lift()
 	t.recover(replicas[0])
+}
+
+// crashAfterAcknowledgement slows every disk but one, cuts all power as the next acknowledgement
+// arrives, and brings the fast disk back last. Only a true quorum of syncs survives that.
+func crashAfterAcknowledgement(t *Turn) {
+	fast := t.AnyNode()
+	slow := t.Others(fast)
+	for _, n := range slow {
+		n.Disk.SetLatency(100 * time.Millisecond)
+	}
+	time.Sleep(100 * time.Millisecond)
+	answer := t.Once(sim.Replies(logv1connect.BatchServiceAppendProcedure), func(sim.Message) {})
+	notify.Wait(t.Ctx, answer.Hit(), time.Second)
+	answer.Lift()
+	time.Sleep(time.Microsecond) // the acknowledgement travels
+	for _, n := range t.Nodes() {
+		t.checkAlive(n)
+		n.Crash()
+		n.Disk.SetLatency(t.SyncLatency)
+	}
+	for _, n := range slow {
+		t.Restart(n)
+	}
+	t.recover(fast)
 }
 
 // crashInStep brings down the caller or the server of the next message of some step.
