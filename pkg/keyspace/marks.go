@@ -63,6 +63,9 @@ func (m Marks) Reaches(other Marks) bool { return m.Join(other).Equal(m) }
 // Equal reports whether both agree at every hash.
 func (m Marks) Equal(other Marks) bool { return slices.Equal(m.steps, other.steps) }
 
+// Steps is how often the mark changes, which the size of the encoding follows.
+func (m Marks) Steps() int { return len(m.steps) }
+
 // IsZero reports whether every mark is 0.
 func (m Marks) IsZero() bool { return len(m.steps) == 0 }
 

@@ -15,6 +15,9 @@ const (
 	// SegmentProducers is how many producers may write to a segment before it rolls. Being
 	// below LedgerProducers, it keeps a seal from forgetting anyone who has just written.
 	SegmentProducers = LedgerProducers / 2
+	// ledgerSteps bounds the remembered marks in the same way, however finely producers cut their spans.
+	ledgerSteps  = 32 * LedgerProducers
+	segmentSteps = ledgerSteps / 8
 	// LedgerReceipts is how many batches a range remembers of a producer that does not chain them.
 	LedgerReceipts = 16
 )
@@ -47,6 +50,7 @@ type Ledger struct {
 	// forgotten is the latest segment that any dropped producer had written to.
 	forgotten uint64
 	open      int // accounts whose segment is 0
+	grown     int // steps that Observe has added since the last seal
 }
 
 type account struct {
@@ -108,14 +112,15 @@ func (l *Ledger) Observe(b Batch) {
 		a.segment = 0
 		l.open++
 	}
-	a.last = a.last.Raise(origin.Span, origin.Sequence)
+	raised := a.last.Raise(origin.Span, origin.Sequence)
+	a.last, l.grown = raised, l.grown+raised.Steps()-a.last.Steps()
 	if !origin.Chained {
 		a.keep(receipt{origin.Sequence, origin.Span, origin.Digest})
 	}
 }
 
-// OpenProducers is how many producers have written to the segment that is not yet sealed.
-func (l *Ledger) OpenProducers() int { return l.open }
+// Full reports whether the segment that is not yet sealed must roll, for the ledger to stay bounded.
+func (l *Ledger) Full() bool { return l.open >= SegmentProducers || l.grown >= segmentSteps }
 
 // Clone makes an independent copy.
 func (l *Ledger) Clone() *Ledger {
@@ -147,21 +152,25 @@ func (l *Ledger) Seal(segment uint64) {
 	for _, a := range l.accounts {
 		a.segment = cmp.Or(a.segment, segment)
 	}
-	l.open = 0
+	l.open, l.grown = 0, 0
 	l.Trim()
 }
 
-// Trim forgets the producers that have been silent longest, down to LedgerProducers.
+// Trim forgets the producers that have been silent longest, until the ledger is within its bounds.
 // No producer may be open.
 func (l *Ledger) Trim() {
-	excess := len(l.accounts) - LedgerProducers
-	if excess <= 0 {
-		return
+	steps := 0
+	for _, a := range l.accounts {
+		steps += a.last.Steps()
 	}
 	oldestFirst := slices.SortedFunc(maps.Keys(l.accounts), func(a, b uint64) int {
 		return cmp.Or(cmp.Compare(l.accounts[a].segment, l.accounts[b].segment), cmp.Compare(a, b))
 	})
-	for _, producer := range oldestFirst[:excess] {
+	for _, producer := range oldestFirst {
+		if len(l.accounts) <= LedgerProducers && steps <= ledgerSteps {
+			return
+		}
+		steps -= l.accounts[producer].last.Steps()
 		l.forgotten = max(l.forgotten, l.accounts[producer].segment)
 		delete(l.accounts, producer)
 	}

@@ -1,6 +1,7 @@
 package record_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -26,7 +27,7 @@ func sealed(t *testing.T, ledger *record.Ledger, segment uint64) *record.Ledger 
 	next, err := record.DecodeLedger(ledger.Encode())
 	require.NoError(t, err)
 	require.Equal(t, ledger.Encode(), next.Encode())
-	require.Zero(t, next.OpenProducers())
+	require.False(t, next.Full())
 	return next
 }
 
@@ -80,11 +81,24 @@ func TestARetryOutsideTheWindowIsInDoubt(t *testing.T) {
 			producer++
 			ledger.Observe(chained(producer, 1, 0, all))
 		}
-		require.Equal(t, record.SegmentProducers, ledger.OpenProducers())
+		require.True(t, ledger.Full())
 		ledger = sealed(t, ledger, segment)
 	}
 	require.Equal(t, record.Forgotten, ledger.Judge(chained(1, 1, 0, all), 1))
 	require.Equal(t, record.Duplicate, ledger.Judge(chained(producer, 1, 0, all), 3))
 	require.Equal(t, record.New, ledger.Judge(chained(producer+1, 1, 0, all), 3), "a retry since the forgetting")
 	require.Equal(t, record.New, ledger.Judge(chained(1, 2, 0, all), 0), "a first attempt")
+}
+
+func TestALedgerStaysSmallHoweverFinelySpansAreCut(t *testing.T) {
+	ledger, sequence := &record.Ledger{}, uint64(0)
+	for segment := uint64(1); segment <= 20; segment++ {
+		for !ledger.Full() {
+			sequence++
+			hash := keyspace.HashString(fmt.Sprint(sequence))
+			ledger.Observe(chained(sequence/50, sequence, 0, keyspace.Span{Lo: hash, Hi: hash}))
+		}
+		ledger = sealed(t, ledger, segment)
+		require.Less(t, len(ledger.Encode()), 1<<20)
+	}
 }

@@ -21,9 +21,7 @@ const (
 	healRest = 2 * time.Millisecond
 	// A node is given fillsPerRound fills at a time, and runs fillsAtOnce of them together.
 	fillsPerRound, fillsAtOnce = 64, 8
-	// fillTimeout gives up on a fill that hangs. What it has copied is kept.
-	fillTimeout      = 2 * time.Minute
-	removalsPerRound = 256
+	removalsPerRound           = 256
 )
 
 // heal brings every replica of a sealed segment to its end, moves replicas that are out of
@@ -84,9 +82,9 @@ func (c *Coordinator) fillAll(ctx context.Context, fills []fill) error {
 	return group.Wait()
 }
 
+// fill has no deadline, since it shares the healing rate with any number of others. The node
+// gives up by itself when its sources do not deliver.
 func (c *Coordinator) fill(ctx context.Context, f fill) error {
-	ctx, cancel := context.WithTimeout(ctx, fillTimeout)
-	defer cancel()
 	sources := slices.DeleteFunc(completeFirst(f.segment), func(node string) bool { return node == f.replica.GetNode() })
 	_, err := c.copiesOn(f.replica.GetNode()).Fill(ctx, &replicationv1.FillRequest{
 		Assignment: assignment(f.topic, f.segment, f.replica), End: f.segment.GetEnd(), Sources: sources, Sealed: true,

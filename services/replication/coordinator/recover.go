@@ -41,52 +41,54 @@ func (s *Service) RecoverSegments(ctx context.Context, req *replicationv1.Recove
 
 // recoverSegment returns nil for a segment that ordinary sealing and healing can keep whole.
 func (c *Coordinator) recoverSegment(ctx context.Context, topic *metadata.Topic, segment *logv1.Segment, req *replicationv1.RecoverSegmentsRequest) (*replicationv1.Loss, error) {
-	survivors := without(metadata.Nodes(segment), req.GetLostNodes())
-	confirmed := func(node string) bool { return metadata.Replica(segment, node).GetComplete() }
-	if len(survivors) >= quorum.Size(len(segment.GetReplicas())) && !metadata.Sealed(segment) || slices.ContainsFunc(survivors, confirmed) {
+	n, open := len(segment.GetReplicas()), !metadata.Sealed(segment)
+	survivors := slices.DeleteFunc(slices.Clone(segment.GetReplicas()), func(r *logv1.Replica) bool {
+		return slices.Contains(req.GetLostNodes(), r.GetNode())
+	})
+	hasQuorum := len(survivors) >= quorum.Size(n)
+	if slices.ContainsFunc(survivors, (*logv1.Replica).GetComplete) || hasQuorum && segment.GetState() == logv1.SegmentState_SEGMENT_STATE_OPEN {
 		return nil, nil
 	}
-	end, copies := segment.GetBase(), c.stat(ctx, topic, segment)
-	for _, node := range survivors {
-		if _, err := c.service.Monitor.Status(ctx, node); err != nil {
-			return nil, connect.Errorf(connect.CodeFailedPrecondition,
-				"node %s may hold segment %d of topic %q and is down; start it, or name it as lost too", node, segment.GetNumber(), topic.Name())
-		}
-		if !copies[node].GetDamaged() {
-			end = max(end, copies[node].GetEnd())
-		}
+	best, undamaged, err := c.salvage(ctx, topic, segment, survivors)
+	if err != nil || open && hasQuorum && undamaged >= quorum.Answers(n) || !open && best.GetEnd() >= segment.GetEnd() {
+		return nil, err
 	}
-	if metadata.Sealed(segment) && (end >= segment.GetEnd() || len(survivors) == len(segment.GetReplicas())) {
-		return nil, nil
-	}
-	loss := &replicationv1.Loss{Topic: topic.Name(), Segment: segment.GetNumber(), KeptRecords: end - segment.GetBase(), Open: !metadata.Sealed(segment)}
-	if !loss.GetOpen() {
-		loss.LostRecords = segment.GetEnd() - end
+	loss := &replicationv1.Loss{Topic: topic.Name(), Segment: segment.GetNumber(), KeptRecords: best.GetEnd() - segment.GetBase(), Open: open}
+	if !open {
+		loss.LostRecords = segment.GetEnd() - best.GetEnd()
 	}
 	if !req.GetConfirm() {
 		return loss, nil
 	}
 	c.logger.Warn("giving up records on an operator's order", "topic", topic.Name(), "segment", segment.GetNumber(), "kept", loss.GetKeptRecords())
-	defer c.mending.Raise()
-	if loss.GetOpen() {
-		return loss, c.onSegment(ctx, topic, segment, c.forceSeal)
+	if open {
+		return loss, c.onSegment(ctx, topic, segment, func(ctx context.Context, topic *metadata.Topic, _ uint64) (*metadata.Topic, error) {
+			return c.commitSeal(ctx, topic, &replicationv1.SealSegment{Segment: segment.GetNumber(), Extent: best, Forced: true}, "forced")
+		})
 	}
-	_, err := c.Change(ctx, topic, &replicationv1.Command{Change: &replicationv1.Command_AbandonTail{
-		AbandonTail: &replicationv1.AbandonTail{Segment: segment.GetNumber(), End: end},
+	defer c.mending.Raise()
+	_, err = c.Change(ctx, topic, &replicationv1.Command{Change: &replicationv1.Command_AbandonTail{
+		AbandonTail: &replicationv1.AbandonTail{Segment: segment.GetNumber(), End: best.GetEnd()},
 	}})
 	return loss, err
 }
 
-// forceSeal seals at the highest end that any replica tells, however few do.
-func (c *Coordinator) forceSeal(ctx context.Context, topic *metadata.Topic, id uint64) (*metadata.Topic, error) {
-	r, _ := topic.Range(id)
-	segment := r.Unsealed()
-	seal := &replicationv1.SealSegment{Segment: segment.GetNumber(), Extent: &replicationv1.Extent{End: segment.GetBase()}, Forced: true}
-	answers, _ := c.fence(ctx, topic, segment, len(segment.GetReplicas())) // the lost ones fail, of course
-	for _, extent := range answers {
-		if extent.GetEnd() > seal.GetExtent().GetEnd() {
-			seal.Extent = extent
+// salvage finds the longest intact copy. Every survivor must answer: silence gives up nothing.
+func (c *Coordinator) salvage(ctx context.Context, topic *metadata.Topic, segment *logv1.Segment, survivors []*logv1.Replica) (best *replicationv1.Extent, undamaged int, err error) {
+	best = &replicationv1.Extent{End: segment.GetBase()}
+	for _, replica := range survivors {
+		res, err := c.copiesOn(replica.GetNode()).Salvage(ctx, &replicationv1.SalvageRequest{Assignment: assignment(topic, segment, replica)})
+		if err != nil {
+			return nil, 0, connect.Errorf(connect.CodeFailedPrecondition,
+				"node %s may hold segment %d of topic %q and does not tell (%v); bring it back, or name it as lost too",
+				replica.GetNode(), segment.GetNumber(), topic.Name(), err)
+		}
+		if !res.GetDamaged() {
+			undamaged++
+		}
+		if res.GetExtent().GetEnd() > best.GetEnd() {
+			best = res.GetExtent()
 		}
 	}
-	return c.commitSeal(ctx, topic, seal, "forced")
+	return best, undamaged, nil
 }

@@ -67,7 +67,7 @@ func (c *Coordinator) failOver(ctx context.Context, topic *metadata.Topic, segme
 			return nil, err
 		}
 	}
-	answers, err := c.fence(ctx, topic, segment, quorum.Answers(len(segment.GetReplicas())))
+	answers, err := c.fence(ctx, topic, segment)
 	end, enough := quorum.SealEnd(len(segment.GetReplicas()), answers.ends())
 	if !enough {
 		return nil, connect.Errorf(connect.CodeUnavailable, "too few replicas of segment %d of topic %q can tell its end: %v", segment.GetNumber(), topic.Name(), err)
@@ -107,9 +107,9 @@ func (a answers) reaching(end uint64) (nodes []string) {
 	return nodes
 }
 
-// fence asks every replica, and returns once want have answered or all have failed to.
+// fence asks every replica, and returns once enough have answered or all have failed to.
 // The error tells why those that failed did.
-func (c *Coordinator) fence(ctx context.Context, topic *metadata.Topic, segment *logv1.Segment, want int) (answers, error) {
+func (c *Coordinator) fence(ctx context.Context, topic *metadata.Topic, segment *logv1.Segment) (answers, error) {
 	replies, stop := askAll(ctx, segment.GetReplicas(), func(ctx context.Context, replica *logv1.Replica) (*replicationv1.FenceResponse, error) {
 		return c.copiesOn(replica.GetNode()).Fence(ctx, &replicationv1.FenceRequest{Assignment: assignment(topic, segment, replica)})
 	})
@@ -131,7 +131,7 @@ func (c *Coordinator) fence(ctx context.Context, topic *metadata.Topic, segment 
 				got[reply.node], torn = reply.value.GetExtent(), torn || reply.value.GetTorn()
 			}
 		}
-		if len(got) >= want && patience == nil {
+		if len(got) >= quorum.Answers(len(segment.GetReplicas())) && patience == nil {
 			if !torn {
 				break
 			}

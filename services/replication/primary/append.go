@@ -6,6 +6,8 @@ import (
 	"io"
 	"sync"
 
+	"connectrpc.com/connect/v2"
+
 	"github.com/braid/braid/internal/notify"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 	"github.com/braid/braid/pkg/gen/braid/log/v1/logv1connect"
@@ -33,6 +35,9 @@ func (p *Primary) Append(ctx context.Context, stream logv1connect.BatchServiceAp
 			return s.await(ctx, 0)
 		} else if err != nil {
 			return err
+		}
+		if count := len(req.GetAppends()); count > maxUnanswered {
+			return connect.Errorf(connect.CodeResourceExhausted, "the request has %d batches and the limit is %d", count, maxUnanswered)
 		}
 		if err := errors.Join(s.await(ctx, maxUnanswered), p.Store.WaitRoom(ctx)); err != nil {
 			return err

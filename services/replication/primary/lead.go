@@ -144,7 +144,7 @@ func (l *lead) store(batch record.Batch, now time.Time) error {
 	}
 	l.end, l.bytes, l.lastTime = batch.End(), l.bytes+uint64(len(batch)), appendTime
 	l.ledger.Observe(batch)
-	l.closed = l.bytes >= l.maxBytes || l.ledger.OpenProducers() >= record.SegmentProducers
+	l.closed = l.bytes >= l.maxBytes || l.ledger.Full()
 	l.sampler.observe(batch, now)
 	l.primary.metrics.appended(batch)
 	return nil

@@ -36,18 +36,32 @@ func (r *Replica) Read(ctx context.Context, req *logv1.ReadRequest, stream logv1
 	if err != nil {
 		return badCopy(rd.id, err)
 	}
-	if req.GetEnd() != 0 {
-		return rd.sendUpTo(ctx, req.GetEnd())
+	mark := r.mark(rd.id)
+	switch end := req.GetEnd(); {
+	case mark != nil && end == 0:
+		return rd.follow(ctx, mark)
+	case mark != nil:
+		// This node has not heard of the seal, so it vouches only for what it knows to be committed.
+		if commit, _ := mark.Watch(); commit < end {
+			return badCopy(rd.id, store.ErrShort)
+		}
+		return rd.sendUpTo(ctx, end)
+	case end != 0:
+		return rd.sendUpTo(ctx, end)
+	case info.Sealed: // since the consumer asked where to read
+		return rd.sendUpTo(ctx, info.End)
+	default:
+		return fault.New(logv1.Reason_REASON_SEGMENT_CLOSED, "segment %d is not open on this node", rd.id.Segment)
 	}
+}
+
+func (r *Replica) mark(id store.ID) *segment.Mark {
 	for _, role := range r.Roles {
-		if mark := role.Mark(rd.id); mark != nil {
-			return rd.follow(ctx, mark)
+		if mark := role.Mark(id); mark != nil {
+			return mark
 		}
 	}
-	if info.Sealed { // since the consumer asked where to read
-		return rd.sendUpTo(ctx, info.End)
-	}
-	return fault.New(logv1.Reason_REASON_SEGMENT_CLOSED, "segment %d is not open on this node", rd.id.Segment)
+	return nil
 }
 
 // reading is one consumer's progress through one segment.

@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"errors"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -14,6 +15,7 @@ import (
 	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
 	"github.com/braid/braid/pkg/gen/braid/replication/v1/replicationv1connect"
 	"github.com/braid/braid/pkg/record"
+	"github.com/braid/braid/services/replication/segment"
 	"github.com/braid/braid/services/replication/store"
 )
 
@@ -63,6 +65,30 @@ func (r *Replica) verifyAll(ctx context.Context, limiter *rate.Limiter, tell fun
 		}
 	}
 	return nil
+}
+
+// Salvage describes what is intact of a copy, from its base on.
+func (r *Replica) Salvage(ctx context.Context, req *replicationv1.SalvageRequest) (*replicationv1.SalvageResponse, error) {
+	spec, ledger := segment.Spec(req.GetAssignment()), &record.Ledger{}
+	extent := &replicationv1.Extent{End: spec.Base}
+	buf := readBuffers.Get().(*readBuffer)
+	defer readBuffers.Put(buf)
+	for ctx.Err() == nil {
+		batches, err := r.Store.Read(spec.ID, extent.GetEnd(), math.MaxUint64, buf[:0])
+		damaged := errors.Is(err, store.ErrDamaged)
+		if err != nil && !damaged && !errors.Is(err, store.ErrNotFound) {
+			return nil, badCopy(spec.ID, err)
+		}
+		if len(batches) == 0 {
+			extent.Ledger = ledger.Encode()
+			return &replicationv1.SalvageResponse{Extent: extent, Damaged: damaged}, nil
+		}
+		for batch := range record.Batches(batches) {
+			ledger.Observe(batch)
+			extent.End, extent.Bytes, extent.LastTime = batch.End(), extent.GetBytes()+uint64(len(batch)), batch.Time()
+		}
+	}
+	return nil, ctx.Err()
 }
 
 // ReportDamage tells the coordinators of damaged copies, when found is raised and then again

@@ -285,8 +285,9 @@ type ReadRequest struct {
 	Segment uint64                 `protobuf:"varint,3,opt,name=segment,proto3" json:"segment,omitempty"`
 	// The first batch sent is the one that holds this offset.
 	Offset uint64 `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
-	// A sealed segment's end, which any replica serves. 0 follows an open segment as it commits:
-	// its primary serves that, and so does a follower while it hears from the primary.
+	// A sealed segment's end, which any replica serves. It must be as RouteService gave it: a
+	// replica in the midst of a seal takes the caller's word. 0 follows an open segment as it
+	// commits: its primary serves that, and so does a follower while it hears from the primary.
 	End uint64 `protobuf:"varint,5,opt,name=end,proto3" json:"end,omitempty"`
 	// If not 0, the stream ends once about this many bytes have been sent.
 	MaxBytes      uint64 `protobuf:"varint,6,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`

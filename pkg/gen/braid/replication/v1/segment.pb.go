@@ -1312,6 +1312,105 @@ func (x *StatResponse) GetCopy() *v1.Copy {
 	return nil
 }
 
+// SalvageRequest names the copy.
+type SalvageRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Assignment    *Assignment            `protobuf:"bytes,1,opt,name=assignment,proto3" json:"assignment,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SalvageRequest) Reset() {
+	*x = SalvageRequest{}
+	mi := &file_braid_replication_v1_segment_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SalvageRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SalvageRequest) ProtoMessage() {}
+
+func (x *SalvageRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_replication_v1_segment_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SalvageRequest.ProtoReflect.Descriptor instead.
+func (*SalvageRequest) Descriptor() ([]byte, []int) {
+	return file_braid_replication_v1_segment_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *SalvageRequest) GetAssignment() *Assignment {
+	if x != nil {
+		return x.Assignment
+	}
+	return nil
+}
+
+// SalvageResponse is the copy's intact prefix, which is empty if there is no copy.
+type SalvageResponse struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Extent *Extent                `protobuf:"bytes,1,opt,name=extent,proto3" json:"extent,omitempty"`
+	// True if a fault ended the prefix.
+	Damaged       bool `protobuf:"varint,2,opt,name=damaged,proto3" json:"damaged,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SalvageResponse) Reset() {
+	*x = SalvageResponse{}
+	mi := &file_braid_replication_v1_segment_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SalvageResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SalvageResponse) ProtoMessage() {}
+
+func (x *SalvageResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_replication_v1_segment_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SalvageResponse.ProtoReflect.Descriptor instead.
+func (*SalvageResponse) Descriptor() ([]byte, []int) {
+	return file_braid_replication_v1_segment_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *SalvageResponse) GetExtent() *Extent {
+	if x != nil {
+		return x.Extent
+	}
+	return nil
+}
+
+func (x *SalvageResponse) GetDamaged() bool {
+	if x != nil {
+		return x.Damaged
+	}
+	return false
+}
+
 // FindTimeRequest names the copy and a time in Unix nanoseconds.
 type FindTimeRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1325,7 +1424,7 @@ type FindTimeRequest struct {
 
 func (x *FindTimeRequest) Reset() {
 	*x = FindTimeRequest{}
-	mi := &file_braid_replication_v1_segment_proto_msgTypes[23]
+	mi := &file_braid_replication_v1_segment_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1337,7 +1436,7 @@ func (x *FindTimeRequest) String() string {
 func (*FindTimeRequest) ProtoMessage() {}
 
 func (x *FindTimeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_replication_v1_segment_proto_msgTypes[23]
+	mi := &file_braid_replication_v1_segment_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1350,7 +1449,7 @@ func (x *FindTimeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindTimeRequest.ProtoReflect.Descriptor instead.
 func (*FindTimeRequest) Descriptor() ([]byte, []int) {
-	return file_braid_replication_v1_segment_proto_rawDescGZIP(), []int{23}
+	return file_braid_replication_v1_segment_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *FindTimeRequest) GetSegment() *SegmentRef {
@@ -1384,7 +1483,7 @@ type FindTimeResponse struct {
 
 func (x *FindTimeResponse) Reset() {
 	*x = FindTimeResponse{}
-	mi := &file_braid_replication_v1_segment_proto_msgTypes[24]
+	mi := &file_braid_replication_v1_segment_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1396,7 +1495,7 @@ func (x *FindTimeResponse) String() string {
 func (*FindTimeResponse) ProtoMessage() {}
 
 func (x *FindTimeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_replication_v1_segment_proto_msgTypes[24]
+	mi := &file_braid_replication_v1_segment_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1409,7 +1508,7 @@ func (x *FindTimeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindTimeResponse.ProtoReflect.Descriptor instead.
 func (*FindTimeResponse) Descriptor() ([]byte, []int) {
-	return file_braid_replication_v1_segment_proto_rawDescGZIP(), []int{24}
+	return file_braid_replication_v1_segment_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *FindTimeResponse) GetOffset() uint64 {
@@ -1508,7 +1607,14 @@ const file_braid_replication_v1_segment_proto_rawDesc = "" +
 	"\vStatRequest\x12:\n" +
 	"\asegment\x18\x01 \x01(\v2 .braid.replication.v1.SegmentRefR\asegment\"6\n" +
 	"\fStatResponse\x12&\n" +
-	"\x04copy\x18\x01 \x01(\v2\x12.braid.log.v1.CopyR\x04copy\"s\n" +
+	"\x04copy\x18\x01 \x01(\v2\x12.braid.log.v1.CopyR\x04copy\"R\n" +
+	"\x0eSalvageRequest\x12@\n" +
+	"\n" +
+	"assignment\x18\x01 \x01(\v2 .braid.replication.v1.AssignmentR\n" +
+	"assignment\"a\n" +
+	"\x0fSalvageResponse\x124\n" +
+	"\x06extent\x18\x01 \x01(\v2\x1c.braid.replication.v1.ExtentR\x06extent\x12\x18\n" +
+	"\adamaged\x18\x02 \x01(\bR\adamaged\"s\n" +
 	"\x0fFindTimeRequest\x12:\n" +
 	"\asegment\x18\x01 \x01(\v2 .braid.replication.v1.SegmentRefR\asegment\x12\x12\n" +
 	"\x04time\x18\x02 \x01(\x03R\x04time\x12\x10\n" +
@@ -1520,13 +1626,14 @@ const file_braid_replication_v1_segment_proto_rawDesc = "" +
 	"\x05Close\x12\".braid.replication.v1.CloseRequest\x1a#.braid.replication.v1.CloseResponse\x12S\n" +
 	"\x06Survey\x12#.braid.replication.v1.SurveyRequest\x1a$.braid.replication.v1.SurveyResponse2w\n" +
 	"\x13PeerFollowerService\x12`\n" +
-	"\tReplicate\x12&.braid.replication.v1.ReplicateRequest\x1a'.braid.replication.v1.ReplicateResponse(\x010\x012\x98\x04\n" +
+	"\tReplicate\x12&.braid.replication.v1.ReplicateRequest\x1a'.braid.replication.v1.ReplicateResponse(\x010\x012\xf0\x04\n" +
 	"\x0fPeerCopyService\x12P\n" +
 	"\x05Fence\x12\".braid.replication.v1.FenceRequest\x1a#.braid.replication.v1.FenceResponse\x12M\n" +
 	"\x04Fill\x12!.braid.replication.v1.FillRequest\x1a\".braid.replication.v1.FillResponse\x12e\n" +
 	"\fFetchBatches\x12).braid.replication.v1.FetchBatchesRequest\x1a*.braid.replication.v1.FetchBatchesResponse\x12S\n" +
 	"\x06Delete\x12#.braid.replication.v1.DeleteRequest\x1a$.braid.replication.v1.DeleteResponse\x12M\n" +
-	"\x04Stat\x12!.braid.replication.v1.StatRequest\x1a\".braid.replication.v1.StatResponse\x12Y\n" +
+	"\x04Stat\x12!.braid.replication.v1.StatRequest\x1a\".braid.replication.v1.StatResponse\x12V\n" +
+	"\aSalvage\x12$.braid.replication.v1.SalvageRequest\x1a%.braid.replication.v1.SalvageResponse\x12Y\n" +
 	"\bFindTime\x12%.braid.replication.v1.FindTimeRequest\x1a&.braid.replication.v1.FindTimeResponseB\xe5\x01\n" +
 	"\x18com.braid.replication.v1B\fSegmentProtoP\x01ZIgithub.com/braid/braid/pkg/gen/braid/replication/v1;replicationv1\xa2\x02\x03BRX\xaa\x02\x14Braid.Replication.V1\xca\x02\x14Braid\\Replication\\V1\xe2\x02 Braid\\Replication\\V1\\GPBMetadata\xea\x02\x16Braid::Replication::V1b\x06proto3"
 
@@ -1542,7 +1649,7 @@ func file_braid_replication_v1_segment_proto_rawDescGZIP() []byte {
 	return file_braid_replication_v1_segment_proto_rawDescData
 }
 
-var file_braid_replication_v1_segment_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_braid_replication_v1_segment_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_braid_replication_v1_segment_proto_goTypes = []any{
 	(*SegmentRef)(nil),           // 0: braid.replication.v1.SegmentRef
 	(*Assignment)(nil),           // 1: braid.replication.v1.Assignment
@@ -1567,59 +1674,65 @@ var file_braid_replication_v1_segment_proto_goTypes = []any{
 	(*DeleteResponse)(nil),       // 20: braid.replication.v1.DeleteResponse
 	(*StatRequest)(nil),          // 21: braid.replication.v1.StatRequest
 	(*StatResponse)(nil),         // 22: braid.replication.v1.StatResponse
-	(*FindTimeRequest)(nil),      // 23: braid.replication.v1.FindTimeRequest
-	(*FindTimeResponse)(nil),     // 24: braid.replication.v1.FindTimeResponse
-	(*Extent)(nil),               // 25: braid.replication.v1.Extent
-	(*durationpb.Duration)(nil),  // 26: google.protobuf.Duration
-	(*Removal)(nil),              // 27: braid.replication.v1.Removal
-	(*v1.Copy)(nil),              // 28: braid.log.v1.Copy
+	(*SalvageRequest)(nil),       // 23: braid.replication.v1.SalvageRequest
+	(*SalvageResponse)(nil),      // 24: braid.replication.v1.SalvageResponse
+	(*FindTimeRequest)(nil),      // 25: braid.replication.v1.FindTimeRequest
+	(*FindTimeResponse)(nil),     // 26: braid.replication.v1.FindTimeResponse
+	(*Extent)(nil),               // 27: braid.replication.v1.Extent
+	(*durationpb.Duration)(nil),  // 28: google.protobuf.Duration
+	(*Removal)(nil),              // 29: braid.replication.v1.Removal
+	(*v1.Copy)(nil),              // 30: braid.log.v1.Copy
 }
 var file_braid_replication_v1_segment_proto_depIdxs = []int32{
 	0,  // 0: braid.replication.v1.Assignment.segment:type_name -> braid.replication.v1.SegmentRef
 	1,  // 1: braid.replication.v1.LeadRequest.assignment:type_name -> braid.replication.v1.Assignment
 	0,  // 2: braid.replication.v1.CloseRequest.segment:type_name -> braid.replication.v1.SegmentRef
-	25, // 3: braid.replication.v1.CloseResponse.extent:type_name -> braid.replication.v1.Extent
+	27, // 3: braid.replication.v1.CloseResponse.extent:type_name -> braid.replication.v1.Extent
 	0,  // 4: braid.replication.v1.SurveyRequest.segments:type_name -> braid.replication.v1.SegmentRef
 	8,  // 5: braid.replication.v1.SurveyResponse.segments:type_name -> braid.replication.v1.Progress
-	26, // 6: braid.replication.v1.Progress.stalled:type_name -> google.protobuf.Duration
+	28, // 6: braid.replication.v1.Progress.stalled:type_name -> google.protobuf.Duration
 	10, // 7: braid.replication.v1.ReplicateRequest.shipments:type_name -> braid.replication.v1.Shipment
 	0,  // 8: braid.replication.v1.Shipment.segment:type_name -> braid.replication.v1.SegmentRef
 	1,  // 9: braid.replication.v1.Shipment.assignment:type_name -> braid.replication.v1.Assignment
 	12, // 10: braid.replication.v1.ReplicateResponse.receipts:type_name -> braid.replication.v1.Receipt
 	0,  // 11: braid.replication.v1.Receipt.segment:type_name -> braid.replication.v1.SegmentRef
 	1,  // 12: braid.replication.v1.FenceRequest.assignment:type_name -> braid.replication.v1.Assignment
-	25, // 13: braid.replication.v1.FenceResponse.extent:type_name -> braid.replication.v1.Extent
+	27, // 13: braid.replication.v1.FenceResponse.extent:type_name -> braid.replication.v1.Extent
 	1,  // 14: braid.replication.v1.FillRequest.assignment:type_name -> braid.replication.v1.Assignment
 	0,  // 15: braid.replication.v1.FetchBatchesRequest.segment:type_name -> braid.replication.v1.SegmentRef
-	27, // 16: braid.replication.v1.DeleteRequest.removals:type_name -> braid.replication.v1.Removal
+	29, // 16: braid.replication.v1.DeleteRequest.removals:type_name -> braid.replication.v1.Removal
 	0,  // 17: braid.replication.v1.StatRequest.segment:type_name -> braid.replication.v1.SegmentRef
-	28, // 18: braid.replication.v1.StatResponse.copy:type_name -> braid.log.v1.Copy
-	0,  // 19: braid.replication.v1.FindTimeRequest.segment:type_name -> braid.replication.v1.SegmentRef
-	2,  // 20: braid.replication.v1.PeerPrimaryService.Lead:input_type -> braid.replication.v1.LeadRequest
-	4,  // 21: braid.replication.v1.PeerPrimaryService.Close:input_type -> braid.replication.v1.CloseRequest
-	6,  // 22: braid.replication.v1.PeerPrimaryService.Survey:input_type -> braid.replication.v1.SurveyRequest
-	9,  // 23: braid.replication.v1.PeerFollowerService.Replicate:input_type -> braid.replication.v1.ReplicateRequest
-	13, // 24: braid.replication.v1.PeerCopyService.Fence:input_type -> braid.replication.v1.FenceRequest
-	15, // 25: braid.replication.v1.PeerCopyService.Fill:input_type -> braid.replication.v1.FillRequest
-	17, // 26: braid.replication.v1.PeerCopyService.FetchBatches:input_type -> braid.replication.v1.FetchBatchesRequest
-	19, // 27: braid.replication.v1.PeerCopyService.Delete:input_type -> braid.replication.v1.DeleteRequest
-	21, // 28: braid.replication.v1.PeerCopyService.Stat:input_type -> braid.replication.v1.StatRequest
-	23, // 29: braid.replication.v1.PeerCopyService.FindTime:input_type -> braid.replication.v1.FindTimeRequest
-	3,  // 30: braid.replication.v1.PeerPrimaryService.Lead:output_type -> braid.replication.v1.LeadResponse
-	5,  // 31: braid.replication.v1.PeerPrimaryService.Close:output_type -> braid.replication.v1.CloseResponse
-	7,  // 32: braid.replication.v1.PeerPrimaryService.Survey:output_type -> braid.replication.v1.SurveyResponse
-	11, // 33: braid.replication.v1.PeerFollowerService.Replicate:output_type -> braid.replication.v1.ReplicateResponse
-	14, // 34: braid.replication.v1.PeerCopyService.Fence:output_type -> braid.replication.v1.FenceResponse
-	16, // 35: braid.replication.v1.PeerCopyService.Fill:output_type -> braid.replication.v1.FillResponse
-	18, // 36: braid.replication.v1.PeerCopyService.FetchBatches:output_type -> braid.replication.v1.FetchBatchesResponse
-	20, // 37: braid.replication.v1.PeerCopyService.Delete:output_type -> braid.replication.v1.DeleteResponse
-	22, // 38: braid.replication.v1.PeerCopyService.Stat:output_type -> braid.replication.v1.StatResponse
-	24, // 39: braid.replication.v1.PeerCopyService.FindTime:output_type -> braid.replication.v1.FindTimeResponse
-	30, // [30:40] is the sub-list for method output_type
-	20, // [20:30] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	30, // 18: braid.replication.v1.StatResponse.copy:type_name -> braid.log.v1.Copy
+	1,  // 19: braid.replication.v1.SalvageRequest.assignment:type_name -> braid.replication.v1.Assignment
+	27, // 20: braid.replication.v1.SalvageResponse.extent:type_name -> braid.replication.v1.Extent
+	0,  // 21: braid.replication.v1.FindTimeRequest.segment:type_name -> braid.replication.v1.SegmentRef
+	2,  // 22: braid.replication.v1.PeerPrimaryService.Lead:input_type -> braid.replication.v1.LeadRequest
+	4,  // 23: braid.replication.v1.PeerPrimaryService.Close:input_type -> braid.replication.v1.CloseRequest
+	6,  // 24: braid.replication.v1.PeerPrimaryService.Survey:input_type -> braid.replication.v1.SurveyRequest
+	9,  // 25: braid.replication.v1.PeerFollowerService.Replicate:input_type -> braid.replication.v1.ReplicateRequest
+	13, // 26: braid.replication.v1.PeerCopyService.Fence:input_type -> braid.replication.v1.FenceRequest
+	15, // 27: braid.replication.v1.PeerCopyService.Fill:input_type -> braid.replication.v1.FillRequest
+	17, // 28: braid.replication.v1.PeerCopyService.FetchBatches:input_type -> braid.replication.v1.FetchBatchesRequest
+	19, // 29: braid.replication.v1.PeerCopyService.Delete:input_type -> braid.replication.v1.DeleteRequest
+	21, // 30: braid.replication.v1.PeerCopyService.Stat:input_type -> braid.replication.v1.StatRequest
+	23, // 31: braid.replication.v1.PeerCopyService.Salvage:input_type -> braid.replication.v1.SalvageRequest
+	25, // 32: braid.replication.v1.PeerCopyService.FindTime:input_type -> braid.replication.v1.FindTimeRequest
+	3,  // 33: braid.replication.v1.PeerPrimaryService.Lead:output_type -> braid.replication.v1.LeadResponse
+	5,  // 34: braid.replication.v1.PeerPrimaryService.Close:output_type -> braid.replication.v1.CloseResponse
+	7,  // 35: braid.replication.v1.PeerPrimaryService.Survey:output_type -> braid.replication.v1.SurveyResponse
+	11, // 36: braid.replication.v1.PeerFollowerService.Replicate:output_type -> braid.replication.v1.ReplicateResponse
+	14, // 37: braid.replication.v1.PeerCopyService.Fence:output_type -> braid.replication.v1.FenceResponse
+	16, // 38: braid.replication.v1.PeerCopyService.Fill:output_type -> braid.replication.v1.FillResponse
+	18, // 39: braid.replication.v1.PeerCopyService.FetchBatches:output_type -> braid.replication.v1.FetchBatchesResponse
+	20, // 40: braid.replication.v1.PeerCopyService.Delete:output_type -> braid.replication.v1.DeleteResponse
+	22, // 41: braid.replication.v1.PeerCopyService.Stat:output_type -> braid.replication.v1.StatResponse
+	24, // 42: braid.replication.v1.PeerCopyService.Salvage:output_type -> braid.replication.v1.SalvageResponse
+	26, // 43: braid.replication.v1.PeerCopyService.FindTime:output_type -> braid.replication.v1.FindTimeResponse
+	33, // [33:44] is the sub-list for method output_type
+	22, // [22:33] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_braid_replication_v1_segment_proto_init() }
@@ -1634,7 +1747,7 @@ func file_braid_replication_v1_segment_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_braid_replication_v1_segment_proto_rawDesc), len(file_braid_replication_v1_segment_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   3,
 		},

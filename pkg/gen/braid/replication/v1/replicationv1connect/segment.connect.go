@@ -48,6 +48,8 @@ const (
 	PeerCopyServiceDeleteProcedure = "/braid.replication.v1.PeerCopyService/Delete"
 	// PeerCopyServiceStatProcedure is the procedure name of the PeerCopyService's Stat RPC.
 	PeerCopyServiceStatProcedure = "/braid.replication.v1.PeerCopyService/Stat"
+	// PeerCopyServiceSalvageProcedure is the procedure name of the PeerCopyService's Salvage RPC.
+	PeerCopyServiceSalvageProcedure = "/braid.replication.v1.PeerCopyService/Salvage"
 	// PeerCopyServiceFindTimeProcedure is the procedure name of the PeerCopyService's FindTime RPC.
 	PeerCopyServiceFindTimeProcedure = "/braid.replication.v1.PeerCopyService/FindTime"
 )
@@ -358,6 +360,13 @@ var (
 			Procedure:  PeerCopyServiceStatProcedure,
 		}
 	})
+	peerCopyServiceSalvageSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_braid_replication_v1_segment_proto.Services().ByName("PeerCopyService").Methods().ByName("Salvage"),
+			Procedure:  PeerCopyServiceSalvageProcedure,
+		}
+	})
 	peerCopyServiceFindTimeSpec = sync.OnceValue(func() connect.Spec {
 		return connect.Spec{
 			StreamType: connect.StreamTypeUnary,
@@ -379,6 +388,8 @@ type PeerCopyServiceClient interface {
 	Delete(context.Context, *v1.DeleteRequest) (*v1.DeleteResponse, error)
 	// Stat tells what a copy holds.
 	Stat(context.Context, *v1.StatRequest) (*v1.StatResponse, error)
+	// Salvage reads a copy through, and describes it up to its first fault. It changes nothing.
+	Salvage(context.Context, *v1.SalvageRequest) (*v1.SalvageResponse, error)
 	// FindTime gives the offset of a copy's first batch at or after a time.
 	FindTime(context.Context, *v1.FindTimeRequest) (*v1.FindTimeResponse, error)
 }
@@ -401,6 +412,8 @@ type PeerCopyServiceHandler interface {
 	Delete(context.Context, *v1.DeleteRequest) (*v1.DeleteResponse, error)
 	// Stat tells what a copy holds.
 	Stat(context.Context, *v1.StatRequest) (*v1.StatResponse, error)
+	// Salvage reads a copy through, and describes it up to its first fault. It changes nothing.
+	Salvage(context.Context, *v1.SalvageRequest) (*v1.SalvageResponse, error)
 	// FindTime gives the offset of a copy's first batch at or after a time.
 	FindTime(context.Context, *v1.FindTimeRequest) (*v1.FindTimeResponse, error)
 }
@@ -415,6 +428,7 @@ func RegisterPeerCopyServiceHandler(server *connect.Server, svc PeerCopyServiceH
 		connect.Method{Spec: peerCopyServiceFetchBatchesSpec(), Handler: adapter.fetchBatches},
 		connect.Method{Spec: peerCopyServiceDeleteSpec(), Handler: adapter.delete},
 		connect.Method{Spec: peerCopyServiceStatSpec(), Handler: adapter.stat},
+		connect.Method{Spec: peerCopyServiceSalvageSpec(), Handler: adapter.salvage},
 		connect.Method{Spec: peerCopyServiceFindTimeSpec(), Handler: adapter.findTime},
 	)
 }
@@ -440,6 +454,10 @@ func (UnimplementedPeerCopyServiceHandler) Delete(context.Context, *v1.DeleteReq
 
 func (UnimplementedPeerCopyServiceHandler) Stat(context.Context, *v1.StatRequest) (*v1.StatResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "braid.replication.v1.PeerCopyService.Stat is not implemented")
+}
+
+func (UnimplementedPeerCopyServiceHandler) Salvage(context.Context, *v1.SalvageRequest) (*v1.SalvageResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "braid.replication.v1.PeerCopyService.Salvage is not implemented")
 }
 
 func (UnimplementedPeerCopyServiceHandler) FindTime(context.Context, *v1.FindTimeRequest) (*v1.FindTimeResponse, error) {
@@ -485,6 +503,14 @@ func (c *peerCopyServiceClient) Delete(ctx context.Context, req *v1.DeleteReques
 func (c *peerCopyServiceClient) Stat(ctx context.Context, req *v1.StatRequest) (*v1.StatResponse, error) {
 	var res v1.StatResponse
 	if err := c.client.CallUnary(ctx, peerCopyServiceStatSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *peerCopyServiceClient) Salvage(ctx context.Context, req *v1.SalvageRequest) (*v1.SalvageResponse, error) {
+	var res v1.SalvageResponse
+	if err := c.client.CallUnary(ctx, peerCopyServiceSalvageSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -554,6 +580,18 @@ func (h peerCopyServiceHandler) stat(ctx context.Context, _ connect.Spec, stream
 		return err
 	}
 	res, err := h.svc.Stat(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h peerCopyServiceHandler) salvage(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.SalvageRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.Salvage(ctx, &req)
 	if err != nil {
 		return err
 	}
