@@ -35,6 +35,7 @@ func TestProducerAndConsumerRideThroughTheLossOfAnyNode(t *testing.T) {
 					// One address is enough, even if it is the victim's.
 					require.NoError(t, r.producer().Produce(r.ctx, client.Record{}))
 					node := victim(r)
+					time.Sleep(2 * time.Second) // for the nodes to settle into watching each other
 					c := r.dial(client.Config{Addrs: []string{node.Addr}})
 					follower := r.consumer(c, client.ConsumerConfig{From: client.End(), Follow: true})
 					p := c.Producer(topic, client.ProducerConfig{})
