@@ -3,13 +3,13 @@ package node
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 
 	"connectrpc.com/connect/v2"
 	"connectrpc.com/connect/v2/connecthttp"
 
 	"github.com/braid/braid/internal/auth"
+	"github.com/braid/braid/internal/console"
 	"github.com/braid/braid/internal/rpc"
 )
 
@@ -52,7 +52,7 @@ func newFront(n *Node, server *connect.Server, guard *auth.Guard) (*front, error
 	for spec := range server.Specs() {
 		f.hosted[spec.Procedure] = spec
 	}
-	f.open.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "This is a Braid node.") })
+	console.Register(f.open)
 	f.guarded.Handle("GET /metrics", n.cfg.Telemetry.OrNoop().Metrics)
 	return f, f.observe(n.cfg.Telemetry.OrNoop().MeterProvider)
 }
