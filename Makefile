@@ -1,4 +1,5 @@
-# Everything here needs only Go and make. The tools are pinned under tools/.
+# The recipes here need only Go and make, with the tools that are pinned under tools/.
+# The included files say what theirs need.
 export CGO_ENABLED := 0
 
 VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
@@ -9,7 +10,7 @@ RELEASE_FLAGS ?= -trimpath
 # The tests that start real processes.
 E2E := $(addsuffix /...,$(wildcard ./test/e2e ./test/chaos))
 
-.PHONY: build test e2e soak bench lint generate check-generated release clean help
+.PHONY: build test e2e soak bench lint generate generate-go check-generated release clean help
 
 build: ## Build bin/braid
 	go build -o bin/braid ./cmd/braid
@@ -38,7 +39,9 @@ lint: bin/golangci-lint bin/buf ## Lint the Go code and the protos
 	bin/buf lint
 	bin/buf format --diff --exit-code
 
-generate: bin/buf ## Generate code from the protos
+generate: generate-go ## Generate all code from the protos
+
+generate-go: bin/buf ## Generate only the Go code
 	bin/buf format --write
 	bin/buf generate
 
@@ -62,6 +65,8 @@ clean: ## Delete what was built
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+include sdk/sdk.mk
 
 bin/buf: tools/buf/go.mod tools/buf/go.sum
 	go -C tools/buf build -o $(CURDIR)/$@ github.com/bufbuild/buf/cmd/buf

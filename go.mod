@@ -2,6 +2,12 @@ module github.com/braid/braid
 
 go 1.26.8
 
+// The SDKs' tools install here, and some of them bring Go files along.
+ignore (
+	./bin
+	node_modules
+)
+
 require (
 	connectrpc.com/connect/v2 v2.0.2
 	connectrpc.com/grpchealth v1.5.0
