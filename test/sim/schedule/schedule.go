@@ -48,6 +48,7 @@ func operations() []Operation {
 		failoverOperations(),
 		topicOperations(),
 		groupOperations(),
+		controlOperations(),
 	)
 }
 
