@@ -20,11 +20,13 @@ import (
 )
 
 const (
-	beatEvery   = 250 * time.Millisecond
-	deadAfter   = time.Second
-	redialFirst = 20 * time.Millisecond
-	redialLast  = 500 * time.Millisecond
-	unusedAfter = time.Minute
+	beatEvery = 250 * time.Millisecond
+	deadAfter = time.Second
+	// firstBeatWithin is shorter, since a watch often begins because its node has been silent.
+	firstBeatWithin = 600 * time.Millisecond
+	redialFirst     = 20 * time.Millisecond
+	redialLast      = 500 * time.Millisecond
+	unusedAfter     = time.Minute
 )
 
 var errSilent = errors.New("it has stopped answering")
@@ -131,7 +133,7 @@ func (m *Monitor) listen(ctx context.Context, node string, w *watch) (heard bool
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	silence := time.AfterFunc(deadAfter, func() { cancel(errSilent) })
+	silence := time.AfterFunc(firstBeatWithin, func() { cancel(errSilent) })
 	defer silence.Stop()
 	stream, err := replicationv1connect.NewPeerPulseServiceClient(client).Pulse(ctx, &replicationv1.PulseRequest{})
 	if err != nil {
