@@ -58,9 +58,9 @@ func fill(t *testing.T, c *client.Client, topic string, rng *rand.Rand, rounds i
 	}
 }
 
-// read gives the records after a position, as the sequences whose order is promised.
-func read(t *testing.T, c *client.Client, topic string, from client.Position) map[string][]client.Record {
-	consumer, err := c.Consumer(t.Context(), topic, client.ConsumerConfig{From: from})
+// read gives the orders after a position, as the sequences whose order is promised.
+func read(t *testing.T, c *client.Client, from client.Position) map[string][]client.Record {
+	consumer, err := c.Consumer(t.Context(), "orders", client.ConsumerConfig{From: from})
 	require.NoError(t, err)
 	defer consumer.Close()
 	sequences := map[string][]client.Record{}
@@ -110,7 +110,7 @@ func TestAnotherClusterGetsTheSettingsTheRecordsAndWhatEachGroupHasLeft(t *testi
 	described, err := target.DescribeTopic(t.Context(), "orders")
 	require.NoError(t, err)
 	require.True(t, proto.Equal(created.GetSettings(), described.GetTopic().GetSettings()), "%v", described.GetTopic())
-	require.Equal(t, read(t, source, "orders", client.Start()), read(t, target, "orders", client.Start()))
+	require.Equal(t, read(t, source, client.Start()), read(t, target, client.Start()))
 
 	before, err := source.ListGroups(t.Context(), "orders")
 	require.NoError(t, err)
@@ -119,7 +119,7 @@ func TestAnotherClusterGetsTheSettingsTheRecordsAndWhatEachGroupHasLeft(t *testi
 	require.Len(t, after, len(before))
 	for i, g := range before {
 		require.Equal(t, g.GetName(), after[i].GetName())
-		require.Equal(t, read(t, source, "orders", client.AtCursor(g.GetCursor())), read(t, target, "orders", client.AtCursor(after[i].GetCursor())), g.GetName())
+		require.Equal(t, read(t, source, client.AtCursor(g.GetCursor())), read(t, target, client.AtCursor(after[i].GetCursor())), g.GetName())
 	}
 }
 
@@ -166,10 +166,10 @@ func TestNoPartOfABackupPassesForTheWhole(t *testing.T) {
 	})
 
 	t.Run("an import leaves an existing topic alone", func(t *testing.T) {
-		before := read(t, c, "orders", client.Start())
+		before := read(t, c, client.Start())
 		_, err := backup.Import(t.Context(), c, bytes.NewReader(file), backup.ImportConfig{})
 		require.ErrorContains(t, err, "already exists")
-		require.Equal(t, before, read(t, c, "orders", client.Start()))
+		require.Equal(t, before, read(t, c, client.Start()))
 	})
 
 	t.Run("an import notices another writer", func(t *testing.T) {

@@ -97,7 +97,8 @@ func write(ctx context.Context, w *writer, header *logv1.BackupHeader, groups []
 		batch, err := consumer.NextBatch(ctx)
 		if errors.Is(err, io.EOF) {
 			break
-		} else if client.Reason(err) == logv1.Reason_REASON_CURSOR_EXPIRED {
+		}
+		if client.Reason(err) == logv1.Reason_REASON_CURSOR_EXPIRED {
 			return records, fmt.Errorf("retention removed records of topic %q before they were exported; export again, or lengthen it meanwhile", header.GetTopic().GetName())
 		} else if err != nil {
 			return records, err

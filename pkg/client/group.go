@@ -137,14 +137,14 @@ func (m *Member) Poll(ctx context.Context, limit int) ([]Delivery, error) {
 		if m.session == nil {
 			m.session = m.startSession()
 		}
-		s := m.session
-		if s.ctx.Err() != nil {
+		switch {
+		case m.session.ctx.Err() != nil:
 			if err := m.endSession(); err != nil {
 				return nil, err
 			}
-		} else if m.current.offset >= m.current.end {
+		case m.current.offset >= m.current.end:
 			m.refill(ctx)
-		} else if m.take(ctx, max(limit, 1)) {
+		case m.take(ctx, max(limit, 1)):
 			return m.records, nil
 		}
 	}

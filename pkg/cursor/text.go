@@ -10,7 +10,7 @@ import (
 // The text of a cursor or a receipt is URL-safe base64 of its kind, the topic id, a body, and
 // a checksum of those. A new layout takes a new kind.
 const (
-	kindCursor   = 1
+	kindCursor  = 1
 	kindReceipt = 2
 
 	prefixSize = 1 + 8

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/braid/braid/pkg/client"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
@@ -20,7 +19,7 @@ import (
 
 func benchTopic(b *testing.B, ranges uint32) *client.Client {
 	c := connectTo(b, proc.Build(b).Cluster(3))
-	_, err := c.CreateTopic(b.Context(), "orders", &logv1.TopicSettings{MinRanges: proto.Uint32(ranges)})
+	_, err := c.CreateTopic(b.Context(), "orders", &logv1.TopicSettings{MinRanges: &ranges})
 	require.NoError(b, err)
 	return c
 }

@@ -192,7 +192,7 @@ func TestACleanJoinOrLeaveMovesOnlyWhatItMustAndRepeatsNothing(t *testing.T) {
 }
 
 func TestTheRangesOfAKilledOrStalledMemberGoToTheOthers(t *testing.T) {
-	withGroup(t, 3, func(t *testing.T, s *groupStage) {
+	withGroup(t, 3, func(_ *testing.T, s *groupStage) {
 		g := s.busy()
 		killed, stalled := s.start(g, "killed"), s.start(g, "stalled")
 		s.start(g, "steady")
