@@ -81,6 +81,11 @@ func (g *Group) Join(cfg client.MemberConfig, delay time.Duration) (*Member, err
 		defer close(m.done)
 		defer c.Close()
 		defer context.AfterFunc(ctx, m.die)()
+		// A client that has never reached the cluster fails at once, and a user would start it again.
+		_ = check.Eventually(staying, client.DefaultTimeout, func(ctx context.Context) error {
+			_, err := c.Seek(ctx, g.Topic, client.Start())
+			return err
+		})
 		err := c.ConsumeGroup(staying, g.Topic, g.Name, cfg, func(ctx context.Context, d *client.Delivery) error {
 			busy := delay
 			select {

@@ -13,9 +13,12 @@ import (
 // progressTimeout is short enough for an outage of a member to outlast it.
 const progressTimeout = time.Second
 
-// groupOperations change the members of a group that reads MainTopic. One member is always
-// there, so by the end the group must have handled every record, each key's in order.
-func groupOperations() []Operation {
+// groupOperations change the members of a group that reads MainTopic, if the run has one. One
+// member is always there, so by the end the group must have handled every record, each key's in order.
+func (w *World) groupOperations() []Operation {
+	if w.group == nil {
+		return nil
+	}
 	visit := func(end func(*Turn, *workload.Member)) func(*Turn) {
 		return func(t *Turn) {
 			if m := t.join(t.Rand); m != nil {

@@ -40,14 +40,14 @@ type Operation struct {
 }
 
 // operations is the registry. A new family goes in a file of its own, and on a line here.
-func operations() []Operation {
+func (w *World) operations() []Operation {
 	return slices.Concat(
 		processOperations(),
 		networkOperations(),
 		diskOperations(),
 		failoverOperations(),
 		topicOperations(),
-		groupOperations(),
+		w.groupOperations(),
 		controlOperations(),
 	)
 }
@@ -84,7 +84,9 @@ func Run(t *testing.T, seed uint64) {
 		w := &World{Cluster: c, T: t, excused: map[*sim.Node]bool{}}
 		w.fragile = shuffled(rng, c.Nodes())[:(cfg.Replicas-1)/2]
 		w.startLoad(rng)
-		w.startGroup(rng)
+		if rng.IntN(3) == 0 { // a group makes a run much dearer
+			w.startGroup(rng)
+		}
 		w.play(rng)
 		for _, n := range c.Nodes() {
 			w.checkAlive(n)
@@ -115,7 +117,7 @@ func shape(rng *rand.Rand) sim.Config {
 func (w *World) play(rng *rand.Rand) {
 	var urn []Operation
 	for len(urn) == 0 {
-		for _, op := range operations() {
+		for _, op := range w.operations() {
 			urn = append(urn, slices.Repeat([]Operation{op}, op.Weight*rng.IntN(2))...)
 		}
 	}
