@@ -166,10 +166,21 @@ func (t *tenure) form(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
+	t.spreadFirstLeaders(ctx)
 	if err := t.publish(ctx, ring.Topology.Formed); err != nil {
 		return err
 	}
 	t.offer(ctx, t.ring, members)
 	t.log.InfoContext(ctx, "formed the cluster", "cluster", t.ring.ClusterID(), "vnodes", len(vnodes))
 	return nil
+}
+
+// spreadFirstLeaders evens out the first elections, which the quickest node tends to win, while
+// there is no caller to disturb. What it does not get done, a later round does.
+func (t *tenure) spreadFirstLeaders(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	if _, err := t.transfer(ctx, survey.Take(ctx, t.dir, t.ring).Plan().Transfers); err != nil {
+		t.log.DebugContext(ctx, "leadership is not spread yet", "error", err)
+	}
 }

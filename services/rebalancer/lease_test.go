@@ -42,6 +42,9 @@ func TestOnlyInitFormsAClusterAndOnlyOnce(t *testing.T) {
 		require.NoError(t, err)
 		require.True(t, first.GetCreated())
 		require.Equal(t, []string{"a", "b", "c"}, c.holders())
+		for _, n := range c.status("a").GetNodes() {
+			require.GreaterOrEqual(t, n.GetVnodesLed(), uint32(2), "leadership is spread from the start")
+		}
 
 		c.etcd.Wipe()
 		again, err := c.via("r1").Init(t.Context(), &rebalancerv1.InitRequest{Vnodes: 2})
