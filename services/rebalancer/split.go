@@ -116,14 +116,7 @@ func (t *tenure) resumeSplit(ctx context.Context, picture *survey.Survey) (err e
 // decideSplit reports true once the target serves its arc, and false once the split is aborted.
 func (t *tenure) decideSplit(ctx context.Context, split ring.Split, voters, replicas []string) (released bool, err error) {
 	epoch := t.ring.Epoch().Proto()
-	attempt := func() (bool, error) {
-		// The intent must outlive etcd's record of it.
-		if !majority(voters, t.offer(ctx, t.ring, slices.Concat(replicas, split.Target.Nodes))) {
-			return false, errors.New("too few of its replicas took the ring")
-		}
-		if err := t.formVnode(ctx, split.Target, true); err != nil {
-			return false, err
-		}
+	finish := func() (bool, error) {
 		res, err := command(ctx, copyTimeout, replicas, func(ctx context.Context, via string) (*replicationv1.SplitVnodeResponse, error) {
 			return t.coordinatorOn(via).SplitVnode(ctx, &replicationv1.SplitVnodeRequest{
 				Vnode: split.Source, Epoch: epoch, Target: split.Target.ID, Token: split.Target.Arc.Lo, Nodes: split.Target.Nodes,
@@ -132,21 +125,31 @@ func (t *tenure) decideSplit(ctx context.Context, split ring.Split, voters, repl
 		return res.GetReleased(), err
 	}
 
-	wanted := len(t.ring.Vnodes()) < t.ring.Settings().TargetVnodes
-	if wanted {
-		if released, err = attempt(); err == nil {
+	if wanted := len(t.ring.Vnodes()) < t.ring.Settings().TargetVnodes; wanted {
+		if err = t.prepareSplit(ctx, split, voters, replicas); err == nil {
+			released, err = finish()
+		}
+		if err == nil {
 			return released, nil
 		}
 		t.log.WarnContext(ctx, "a split failed", "vnode", split.Source, "error", err)
 	}
-	res, abortErr := command(ctx, commandTimeout, replicas, func(ctx context.Context, via string) (*replicationv1.AbortSplitResponse, error) {
+	res, err := command(ctx, commandTimeout, replicas, func(ctx context.Context, via string) (*replicationv1.AbortSplitResponse, error) {
 		return t.coordinatorOn(via).AbortSplit(ctx, &replicationv1.AbortSplitRequest{Vnode: split.Source, Epoch: epoch, Target: split.Target.ID})
 	})
-	if abortErr != nil || !res.GetReleased() {
-		return false, abortErr
+	if err != nil || !res.GetReleased() {
+		return false, err
 	}
 	// Too late to abort. The target must be seen to serve before the ring names it.
-	return attempt()
+	return finish()
+}
+
+// prepareSplit makes the intent outlive etcd's record of it, and then starts the target.
+func (t *tenure) prepareSplit(ctx context.Context, split ring.Split, voters, replicas []string) error {
+	if !majority(voters, t.offer(ctx, t.ring, slices.Concat(replicas, split.Target.Nodes))) {
+		return errors.New("too few of its replicas took the ring")
+	}
+	return t.formVnode(ctx, split.Target, true)
 }
 
 // collectTargets deletes the groups of aborted splits: those whose id the ring has spent and does

@@ -81,13 +81,14 @@ func (s *Service) raiseEpochs(ctx context.Context, epoch ring.Epoch, replicas ma
 	})
 }
 
-// formVnode starts a new vnode on a majority of its nodes. Its leader brings in the others.
+// formVnode starts a new vnode on all its nodes. A majority would do for an election, but only a
+// leader can bring in a founder that was missed, so one lost disk could then stop the group.
 func (s *Service) formVnode(ctx context.Context, v ring.Vnode, dormant bool) error {
 	request := &replicationv1.FormVnodeRequest{Vnode: v.ID, Founders: v.Nodes, ArcLo: v.Arc.Lo, ArcHi: v.Arc.Hi, Dormant: dormant}
-	formed, err := survey.Each(ctx, commandTimeout, v.Nodes, func(ctx context.Context, node string) (*replicationv1.FormVnodeResponse, error) {
+	_, err := survey.Each(ctx, commandTimeout, v.Nodes, func(ctx context.Context, node string) (*replicationv1.FormVnodeResponse, error) {
 		return s.vnodesOn(node).FormVnode(ctx, request)
 	})
-	if !majority(v.Nodes, formed) {
+	if err != nil {
 		return fmt.Errorf("form vnode %d: %w", v.ID, err)
 	}
 	return nil

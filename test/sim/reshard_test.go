@@ -106,6 +106,24 @@ func TestTheNextHolderCompletesASplitFromAnyStep(t *testing.T) {
 	}
 }
 
+func TestASplitNeverLeavesAVnodeThatOneLostDiskWouldStop(t *testing.T) {
+	withControlNodes(t, 1, func(t *testing.T, c *sim.Cluster) {
+		busy(c, 3)
+		absent := c.Node("n2")
+		missed := c.Once(sim.Requests(replicationv1connect.PeerVnodeServiceFormVnodeProcedure, absent), func(sim.Message) { absent.Kill() })
+		reshard(c, 2)
+		<-missed.Hit()
+		c.Eventually("the split is decided", func(context.Context) error {
+			_, pending := c.Ring().Pending()
+			return expect(!pending, "it is pending")
+		})
+		c.Node("n3").Wipe()
+		c.Converge()
+		c.Settle()
+		c.Verify()
+	})
+}
+
 func TestWithNoHolderLeftASplitStillEndsAndCallersOnlyWait(t *testing.T) {
 	movedTopic := "moved"
 	for keyspace.HashString(movedTopic) < upperHalf {
