@@ -137,8 +137,9 @@ class ReadRequest(google.protobuf.message.Message):
     offset: builtins.int
     """The first batch sent is the one that holds this offset."""
     end: builtins.int
-    """A sealed segment's end, which any replica serves. 0 follows an open segment as it commits:
-    its primary serves that, and so does a follower while it hears from the primary.
+    """A sealed segment's end, which any replica serves. It must be as RouteService gave it: a
+    replica in the midst of a seal takes the caller's word. 0 follows an open segment as it
+    commits: its primary serves that, and so does a follower while it hears from the primary.
     """
     max_bytes: builtins.int
     """If not 0, the stream ends once about this many bytes have been sent."""

@@ -273,8 +273,9 @@ export type ReadRequest = Message<"braid.log.v1.ReadRequest"> & {
   offset: bigint;
 
   /**
-   * A sealed segment's end, which any replica serves. 0 follows an open segment as it commits:
-   * its primary serves that, and so does a follower while it hears from the primary.
+   * A sealed segment's end, which any replica serves. It must be as RouteService gave it: a
+   * replica in the midst of a seal takes the caller's word. 0 follows an open segment as it
+   * commits: its primary serves that, and so does a follower while it hears from the primary.
    *
    * @generated from field: uint64 end = 5;
    */
@@ -317,8 +318,9 @@ export type ReadRequestJson = {
   offset?: string;
 
   /**
-   * A sealed segment's end, which any replica serves. 0 follows an open segment as it commits:
-   * its primary serves that, and so does a follower while it hears from the primary.
+   * A sealed segment's end, which any replica serves. It must be as RouteService gave it: a
+   * replica in the midst of a seal takes the caller's word. 0 follows an open segment as it
+   * commits: its primary serves that, and so does a follower while it hears from the primary.
    *
    * @generated from field: uint64 end = 5;
    */
