@@ -44,7 +44,7 @@ test-console: build $(NODE_TOOLS) ## Test the console in Chromium, from PATH or 
 	node --import tsx --test --test-concurrency 1 --test-reporter spec test/console/*.test.ts
 
 $(NODE_TOOLS): package-lock.json
-	npm ci --ignore-scripts --no-audit --no-fund
+	npm ci --prefer-offline --ignore-scripts --no-audit --no-fund
 
 $(PYTHON_TOOLS): sdk/python/environment.yml
 	rm -rf bin/python

@@ -52,6 +52,8 @@ test("a split and a group's lag are shown", (t) =>
 
     cluster.run("produce orders", "<b>first</b>\nsecond\n");
     await cluster.call("TopicService/SplitRange", { topic: "orders" });
+    // Otherwise the idle halves would be merged again.
+    await cluster.call("TopicService/UpdateTopic", { name: "orders", settings: { minRanges: 2 } });
     await see(page, "#groups td", /^2$/);
     await page.getByRole("button", { name: "billing" }).click();
     await see(page, "#group-detail", /billing is .* behind.*<b>first<\/b>/);

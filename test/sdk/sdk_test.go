@@ -74,17 +74,19 @@ func TestTheInstalledPackagesWork(t *testing.T) {
 					shell(t, dir, program("throughput")+" "+dev.Addr+" 100 2500"))
 			})
 			t.Run("edges", func(t *testing.T) {
+				_, env := securedCluster(t, dir)
 				require.Equal(t, "fetched 4193280 8388608\nreason UNKNOWN_TOPIC\ncode unauthenticated\n",
-					shell(t, dir, program("edges"), securedCluster(t)...))
+					shell(t, dir, program("edges"), env...))
 			})
 		})
 	}
 }
 
-// securedCluster starts one node with TLS, and returns the variables of its administrator.
-func securedCluster(t *testing.T) []string {
+// securedCluster starts one node with TLS, whose material it puts in dir. It also
+// returns the variables of an administrator.
+func securedCluster(t *testing.T, dir string) (*proc.Process, []string) {
 	t.Helper()
-	braid, certs := proc.Build(t), t.TempDir()
+	braid, certs := proc.Build(t), filepath.Join(dir, "braid-certs")
 	braid.Must("certs", "--dir", certs, "127.0.0.1")
 	token := braid.Must("token", "create", "alice", "--admin", "*", "--key", filepath.Join(certs, pki.SigningKeyFile))
 	authority := filepath.Join(certs, pki.AuthorityFile)
@@ -97,5 +99,5 @@ func securedCluster(t *testing.T) []string {
 	env := []string{"BRAID_ADDR=" + node.Addr, "BRAID_TLS_CA=" + authority, "BRAID_TOKEN=" + strings.TrimSpace(token)}
 	braid.With(env...).Must("cluster", "init", "--replicas", "1")
 	node.AwaitReady()
-	return env
+	return node, env
 }
