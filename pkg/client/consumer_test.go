@@ -3,6 +3,7 @@ package client_test
 import (
 	"context"
 	"io"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -29,7 +30,7 @@ func TestBacklogAcrossSplitsAndAMergeIsReadInOrderFromAnyCursor(t *testing.T) {
 		var read []client.Delivery
 		for len(read) < 200 {
 			rest := r.take(r.consumer(r.client, client.ConsumerConfig{From: client.AtCursor(consumer.Cursor())}), -1)
-			requireCounted(t, append(read[:len(read):len(read)], rest...), 200)
+			requireCounted(t, append(slices.Clip(read), rest...), 200)
 			read = append(read, r.take(consumer, 7)...)
 		}
 		requireCounted(t, read, 200)

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/braid/braid/pkg/client"
@@ -55,8 +54,7 @@ func TestConcurrentSequencesAreEachStoredOrRefused(t *testing.T) {
 				records := countedFrom(10*i, 10*i+10)
 				indexes := []int{0, 1, 2, 3, 4, 5, 6, 7, 8, 9}
 				if err := r.produceNumbered(uint64(i+1), records...); err != nil {
-					assert.Equal(t, logv1.Reason_REASON_OUT_OF_ORDER, client.Reason(err))
-					indexes = requireFailure(t, err, client.Reason(err), false).Stored
+					indexes = requireFailure(t, err, logv1.Reason_REASON_OUT_OF_ORDER, false)
 				}
 				mu.Lock()
 				defer mu.Unlock()

@@ -137,11 +137,12 @@ func requireCounted(t *testing.T, deliveries []client.Delivery, count int) {
 	require.Equal(t, count, len(deliveries))
 }
 
-func requireFailure(t *testing.T, err error, reason logv1.Reason, inDoubt bool) *client.ProduceError {
+// requireFailure returns the indexes of the records that were stored all the same.
+func requireFailure(t *testing.T, err error, reason logv1.Reason, inDoubt bool) []int {
 	t.Helper()
 	failure, ok := errors.AsType[*client.ProduceError](err)
 	require.True(t, ok, "%v is not a ProduceError", err)
 	require.Equal(t, reason, client.Reason(err), "%v", err)
 	require.Equal(t, inDoubt, failure.InDoubt, "%v", err)
-	return failure
+	return failure.Stored
 }
