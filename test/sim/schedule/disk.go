@@ -115,8 +115,7 @@ func loseRaftStore(t *Turn) {
 	behind.Rejoin()
 	if n.Start() == nil && n.Process() != nil {
 		t.T.Errorf("%s started without its raft store", n)
-	} else {
-		n.Wipe() // as its refusal says
 	}
+	n.Wipe() // as its refusal says
 	t.recover(append(witnesses, n)...)
 }
