@@ -116,7 +116,7 @@ func (s *session) follow() error {
 	for c := s.client; ; {
 		entry, _ := c.entries.best()
 		heard, err := s.listen(entry)
-		if refused(err) || s.ctx.Err() != nil {
+		if s.suspend(); refused(err) || s.ctx.Err() != nil {
 			return err
 		}
 		if c.entries.failed(entry.Addr); heard {

@@ -26,6 +26,7 @@ type tally struct {
 
 	mu         sync.Mutex
 	generation uint64              // 0 until the first news; the goroutine that follows may read it freely
+	informed   bool                // false while no news can arrive, so that the holdings may be another member's
 	holdings   map[uint64]*holding // by range
 	delivered  uint64              // the application's goroutine may read it freely
 	runs       []run               // the uncommitted records, oldest first
@@ -74,8 +75,15 @@ func (t *tally) learn(news *logv1.JoinResponse, f *feed) {
 			h.committed = max(h.committed, h.delivered)
 		}
 	}
-	t.generation, t.holdings = news.GetGeneration(), holdings
+	t.generation, t.holdings, t.informed = news.GetGeneration(), holdings, true
 	t.trim()
+}
+
+// suspend stops delivery until the next news.
+func (t *tally) suspend() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.informed = false
 }
 
 func (h *holding) revoke() {
@@ -112,7 +120,7 @@ func (t *tally) deliver(h *holding, offset, wanted uint64) (count uint64, wake <
 	if uncommitted >= t.limit/2 { // so that the commit is back before the rest is used up
 		t.hurry.Raise()
 	}
-	if count = min(wanted, t.limit-uncommitted); count == 0 {
+	if count = min(wanted, t.limit-uncommitted); count == 0 || !t.informed {
 		return 0, t.room.Next()
 	}
 	if last := len(t.runs) - 1; last >= 0 && t.runs[last].holding == h && t.runs[last].end == offset {

@@ -21,9 +21,12 @@ import (
 	"github.com/braid/braid/test/proc"
 )
 
-var defaultScaling = flag.Bool("default-scaling", false, "scale topics at the default thresholds, which takes minutes and about 5 GB of disk")
+var defaultScaling = flag.Bool("default-scaling", false, "scale topics at the default thresholds, which takes minutes and up to 10 GB of disk")
 
-const scalingKeys = 256
+const (
+	scalingKeys      = 256
+	recordsPerSecond = 2048
+)
 
 // arrivals follows what all the members of a group print, in the order printed. A line is a
 // key and the number of its record among those of that key.
@@ -115,16 +118,13 @@ func (c *crew) end(signal syscall.Signal) {
 	require.Empty(c.t, fmt.Sprint(member.Stderr))
 }
 
-// produceAt writes until ctx ends or a budget is spent, and returns how many records are stored.
+// produceAt writes until ctx ends, and returns how many records are stored.
 // The bulk of each is a header, which members do not print.
 func produceAt(ctx context.Context, c *client.Client, bytesPerSecond int) (count int, _ error) {
-	const (
-		recordBytes = 1 << 10
-		mostSeconds = 60
-	)
-	producer, pace := c.Producer("orders", client.ProducerConfig{}), rate.NewLimiter(rate.Limit(bytesPerSecond/recordBytes), bytesPerSecond/recordBytes/4)
+	recordBytes := bytesPerSecond / recordsPerSecond
+	producer, pace := c.Producer("orders", client.ProducerConfig{}), rate.NewLimiter(recordsPerSecond, recordsPerSecond/4)
 	bulk := []client.Header{{Name: "bulk", Value: make([]byte, recordBytes)}}
-	for ; count < mostSeconds*bytesPerSecond/recordBytes && (count%64 != 0 || pace.WaitN(ctx, 64) == nil); count++ {
+	for ; count%64 != 0 || pace.WaitN(ctx, 64) == nil; count++ {
 		r := client.Record{Key: fmt.Append(nil, count%scalingKeys), Value: fmt.Append(nil, count/scalingKeys), Headers: bulk}
 		if err := producer.Send(context.WithoutCancel(ctx), r); err != nil {
 			return count, err
@@ -145,7 +145,7 @@ func TestATopicGrowsUnderLoadAndShrinksWhenIdleWhileMembersComeAndGo(t *testing.
 	c := connectTo(t, nodes)
 	group := &crew{t: t, braid: braid, arrivals: newArrivals(t)}
 	began := time.Now()
-	awaitRanges := func(what string, reached func(ranges uint32) bool, meanwhile func()) {
+	awaitRanges := func(what string, patience time.Duration, reached func(ranges uint32) bool, meanwhile func()) {
 		require.NoError(t, check.Eventually(t.Context(), patience, func(ctx context.Context) error {
 			described, err := c.DescribeTopic(ctx, "orders")
 			if ranges := described.GetTopic().GetRanges(); err == nil && !reached(ranges) {
@@ -153,8 +153,8 @@ func TestATopicGrowsUnderLoadAndShrinksWhenIdleWhileMembersComeAndGo(t *testing.
 				err = fmt.Errorf("it has %d ranges", ranges)
 			}
 			return err
-		}), "waiting for the topic to %s", what)
-		t.Logf("after %s the topic had come to %s", time.Since(began).Round(time.Second), what)
+		}), "waiting for %s", what)
+		t.Logf("after %s the topic had %s", time.Since(began).Round(time.Second), what)
 	}
 
 	loading, stop := context.WithCancel(t.Context())
@@ -177,7 +177,7 @@ func TestATopicGrowsUnderLoadAndShrinksWhenIdleWhileMembersComeAndGo(t *testing.
 	}
 	churn()
 	churn()
-	awaitRanges("8 ranges", func(ranges uint32) bool { return ranges >= 8 }, churn)
+	awaitRanges("8 ranges", proc.Patience, func(ranges uint32) bool { return ranges >= 8 }, churn)
 	stop()
 	producing.Wait()
 	require.NoError(t, err)
@@ -185,7 +185,7 @@ func TestATopicGrowsUnderLoadAndShrinksWhenIdleWhileMembersComeAndGo(t *testing.
 	// Three members keep three ranges, so two go. The last one reads through the merges.
 	group.end(syscall.SIGKILL)
 	group.end(syscall.SIGINT)
-	awaitRanges("1 range", func(ranges uint32) bool { return ranges == 1 }, func() {})
+	awaitRanges("1 range", patience, func(ranges uint32) bool { return ranges == 1 }, func() {})
 	last := client.Record{Key: []byte("last"), Value: []byte("0")}
 	require.NoError(t, c.Producer("orders", client.ProducerConfig{}).Produce(t.Context(), last))
 	repeats := group.arrivals.await(t, produced+1)

@@ -342,8 +342,12 @@ func TestMoreMembersThanRangesSplitTheTopicUntilTheyLeave(t *testing.T) {
 		b, c := s.start(g, "b"), s.start(g, "c")
 		require.Len(t, s.settled(3), 3)
 		s.Produce(groupTopic, 10)
-		b.Leave()
+		time.Sleep(2 * longEnough)
+		before := s.Describe(groupTopic).GetRanges()
 		c.Leave()
+		time.Sleep(longEnough / 2)
+		require.Len(t, s.Describe(groupTopic).GetRanges(), len(before), "a member that restarts reshapes nothing")
+		b.Leave()
 		s.await("the ranges have merged", func(d *logv1.DescribeGroupResponse) bool { return len(d.GetRanges()) == 1 })
 	})
 }
@@ -362,5 +366,19 @@ func TestAMemberThatLosesItsWayInRejoinsThroughAnotherNode(t *testing.T) {
 		<-lost.Hit()
 		lost.Lift()
 		s.flowing(g)
+	})
+}
+
+func TestAMemberDeliversNothingWhileItCannotHearOfItsRanges(t *testing.T) {
+	withGroup(t, 1, func(t *testing.T, s *groupStage) {
+		s.Produce(groupTopic, 10)
+		m := s.join(client.MemberConfig{})
+		take(t, m, 1)
+		deaf := s.Drop(func(m sim.Message) bool { return m.Procedure == logv1connect.AssignmentServiceJoinProcedure })
+		s.await("the member is evicted", func(d *logv1.DescribeGroupResponse) bool { return len(d.GetGroup().GetMembers()) == 0 })
+		requireNothing(t, m)
+		deaf.Lift()
+		_, offsets := take(t, m, 1)
+		require.Zero(t, offsets[0])
 	})
 }

@@ -66,7 +66,8 @@ func (s *Scaler) Decide(cfg Config, now time.Time, ranges []Range, least, most i
 	}
 	for _, pair := range narrowestFirst(ranges) {
 		id := pair[0].ID
-		if pair[0].BytesPerSecond+pair[1].BytesPerSecond < cfg.SplitBytesPerSecond/mergeFraction {
+		// Time at the least does not count, or a member that restarts would cause a merge and a split.
+		if len(ranges) > least && pair[0].BytesPerSecond+pair[1].BytesPerSecond < cfg.SplitBytesPerSecond/mergeFraction {
 			cold[id] = cmp.Or(s.cold[id], now)
 		}
 		since, isCold := cold[id]
