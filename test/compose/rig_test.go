@@ -19,7 +19,7 @@ import (
 
 // The stack's default addresses, which are free in the engine's network namespace.
 const (
-	seedURL       = "http://127.0.0.1:7400"
+	seedAddr      = "127.0.0.1:7400"
 	otlpURL       = "http://127.0.0.1:4318"
 	jaegerURL     = "http://127.0.0.1:16686"
 	prometheusURL = "http://127.0.0.1:9090"

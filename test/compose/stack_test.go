@@ -67,6 +67,10 @@ func servesTheHost(t *testing.T) {
 	braid.MustPipe(strings.NewReader(lines(0, 100)), "produce", "orders")
 	require.Equal(t, lines(0, 100), braid.Must("consume", "orders"))
 	require.Equal(t, lines(0, 10), braid.Must("consume", "orders", "--group", "billing", "--max", "10"))
+
+	// From another container the published ports are out of reach, and the seed carries the records.
+	require.Equal(t, lines(0, 100),
+		run(t, "docker", "run", "--rm", "--network", project+"_default", "braid:local", "consume", "orders", "--addr", "membership:7400"))
 }
 
 // survivesKills kills each replication node in turn under one producer, so that
@@ -103,6 +107,7 @@ func survivesKills(t *testing.T) {
 		compose(t, "kill", node)
 		send()
 		awaitStored()
+		require.NotZero(t, braid.Run("cluster", "status").Code, "healthy without %s", node)
 		compose(t, "start", node)
 		braid.Must("cluster", "status", "--wait", proc.Patience.String())
 	}

@@ -3,6 +3,7 @@
 package compose
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/http"
@@ -14,6 +15,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/braid/braid/internal/rpc"
+	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
+	"github.com/braid/braid/pkg/gen/braid/log/v1/logv1connect"
+	membershipv1 "github.com/braid/braid/pkg/gen/braid/membership/v1"
+	"github.com/braid/braid/pkg/gen/braid/membership/v1/membershipv1connect"
 	"github.com/braid/braid/test/proc"
 )
 
@@ -92,7 +98,7 @@ func tracesAProduce(t *testing.T) {
 	// A caller of the plain API that names no trace gets one, and one that does keeps it.
 	const callers = "0123456789abcdef0123456789abcdef"
 	for _, traceparent := range []string{"", "00-" + callers + "-0123456789abcdef-01"} {
-		req, err := http.NewRequest(http.MethodPost, seedURL+"/braid.log.v1.LogService/Produce",
+		req, err := http.NewRequest(http.MethodPost, "http://"+seedAddr+"/braid.log.v1.LogService/Produce",
 			strings.NewReader(`{"topic": "orders", "records": [{"valueText": "traced"}]}`))
 		require.NoError(t, err)
 		req.Header.Set("Content-Type", "application/json")
@@ -111,7 +117,13 @@ func tracesAProduce(t *testing.T) {
 
 func tracesChanges(t *testing.T) {
 	braid := hostBraid(t)
+	braid.MustPipe(strings.NewReader("before\n"), "produce", "orders")
+	primary := primaryOf(t, "orders")
+	compose(t, "kill", primary)
+	braid.MustPipe(strings.NewReader("after\n"), "produce", "orders")
 	awaitTrace(t, replicationNodes(), "coordinator.failover", func(tr trace) bool { return len(tr.services("/Fence")) >= 2 })
+	compose(t, "start", primary)
+	braid.Must("cluster", "status", "--wait", proc.Patience.String())
 
 	braid.Must("topic", "split", "orders")
 	awaitTrace(t, replicationNodes(), "coordinator.split", func(tr trace) bool { return len(tr.services("/Close")) > 0 })
@@ -141,6 +153,21 @@ func tracesChanges(t *testing.T) {
 	awaitTrace(t, rebalancers(), "rebalancer.move", acrossServices("/AddReplica"))
 	braid.Must("cluster", "drain", name)
 	braid.Must("cluster", "remove", name)
+}
+
+// primaryOf names the node that leads the newest segment of a topic with one range.
+func primaryOf(t *testing.T, topic string) string {
+	pool := rpc.NewPool(rpc.PoolConfig{})
+	defer pool.Close()
+	seed := pool.Client(rpc.Control, rpc.Target{Addr: seedAddr})
+	described, err := logv1connect.NewTopicServiceClient(seed).DescribeTopic(t.Context(), &logv1.DescribeTopicRequest{Name: topic})
+	require.NoError(t, err)
+	listed, err := membershipv1connect.NewMembershipServiceClient(seed).ListMembers(t.Context(), &membershipv1.ListMembersRequest{})
+	require.NoError(t, err)
+
+	newest := slices.MaxFunc(described.GetSegments(), func(a, b *logv1.Segment) int { return cmp.Compare(a.GetNumber(), b.GetNumber()) })
+	i := slices.IndexFunc(listed.GetMembers(), func(m *membershipv1.Member) bool { return m.GetId() == newest.GetReplicas()[0].GetNode() })
+	return listed.GetMembers()[i].GetName()
 }
 
 // feedsTracePanels makes each panel's search, with every value of its variable.
