@@ -110,7 +110,7 @@ func (b Braid) Command(args ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(b.t.Context(), 5*Patience)
 	b.t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, b.Binary, args...)
-	cmd.Env, cmd.SysProcAttr = environment(b.Env), endWithParent()
+	cmd.Env, cmd.SysProcAttr = Environment(b.Env...), endWithParent()
 	return cmd
 }
 

@@ -93,8 +93,8 @@ func Await(t testing.TB, what string, check func() error) {
 	}
 }
 
-// environment is the test's own, less the settings of whoever runs it.
-func environment(more []string) []string {
+// Environment is the test's own, less the settings of whoever runs it, and more.
+func Environment(more ...string) []string {
 	return append(slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		return strings.HasPrefix(variable, "BRAID_") || strings.HasPrefix(variable, "OTEL_") || strings.HasPrefix(variable, "ETCD_")
 	}), more...)

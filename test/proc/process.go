@@ -64,7 +64,7 @@ func (p *Process) Start() *Process {
 	defer log.Close()
 
 	cmd, exited := exec.Command(p.binary, p.Args...), make(chan struct{})
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = filepath.Dir(p.log), environment(p.Env), log, log
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = filepath.Dir(p.log), Environment(p.Env...), log, log
 	cmd.SysProcAttr = endWithParent()
 	require.NoError(p.t, cmd.Start())
 	p.cmd, p.exited = cmd, exited
