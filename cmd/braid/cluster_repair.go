@@ -132,13 +132,14 @@ stand down, now or whenever they return.`,
 
 func clusterRecoverCommand(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "recover NODE...",
+		Use:   "recover [NODE...]",
 		Short: "Give up on nodes that held a majority, and carry on from the survivors",
 		Long: `Give up on nodes that are gone for good, where they held the majority of a vnode
 or of an open segment, or every copy of a sealed one. This can lose acknowledged
 records, so it first lists what is at stake. If a node can be started again, do
-that instead.`,
-		Args: cobra.MinimumNArgs(1),
+that instead. With no NODE, it gives up only on records that are damaged on every
+replica.`,
+		Args: cobra.ArbitraryArgs,
 	}
 	confirm := confirmFlag(cmd)
 	dryRun := cmd.Flags().Bool("dry-run", false, "only list what would be given up")
@@ -152,7 +153,11 @@ that instead.`,
 				return err
 			}
 		}
-		if err := confirm.ask(cmd, "Remove "+strings.Join(c.args, ", ")+" for good, and give up what only they hold"); err != nil {
+		question := "Remove " + strings.Join(c.args, ", ") + " for good, and give up what only they hold"
+		if len(c.args) == 0 {
+			question = "Give up the records that no replica holds intact"
+		}
+		if err := confirm.ask(cmd, question); err != nil {
 			return err
 		}
 		if res, err = c.Recover(ctx, &rebalancerv1.RecoverRequest{Nodes: c.args, Confirm: true}); err != nil {

@@ -50,8 +50,9 @@ func versions(t *testing.T) (first, second ring.Topology) {
 	return first, second
 }
 
-func campaign(t *testing.T, store etcd.Store, holder string) etcd.Lease {
-	lease, err := store.Campaign(t.Context(), holder)
+// campaign wins the lease for "a".
+func campaign(t *testing.T, store etcd.Store) etcd.Lease {
+	lease, err := store.Campaign(t.Context(), "a")
 	require.NoError(t, err)
 	return lease
 }
@@ -73,7 +74,7 @@ func TestPublishNeedsTheLeaseAndThePreviousVersion(t *testing.T) {
 		ctx := t.Context()
 		first, second := versions(t)
 		require.ErrorIs(t, s.Publish(ctx, etcd.Fence{Key: "absent"}, nil, first), etcd.ErrRefused)
-		lease := campaign(t, s, "a")
+		lease := campaign(t, s)
 		require.ErrorIs(t, s.Publish(ctx, lease.Fence, new(uint64(0)), first), etcd.ErrRefused, "no ring is not version 0")
 		requireStored(t, s, ring.Topology{})
 
@@ -93,7 +94,7 @@ func TestAnExpiredHolderIsSucceededAndFencedOut(t *testing.T) {
 	onBoth(t, func(t *testing.T, s subject) {
 		first, _ := versions(t)
 		require.Empty(t, describe(t, s).Holder)
-		old := campaign(t, s, "a")
+		old := campaign(t, s)
 		defer old.Release()
 
 		impatient, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
@@ -121,9 +122,9 @@ func TestAnExpiredHolderIsSucceededAndFencedOut(t *testing.T) {
 func TestARestartedHolderDoesNotWaitForItsOwnOldLease(t *testing.T) {
 	onBoth(t, func(t *testing.T, s subject) {
 		first, _ := versions(t)
-		old := campaign(t, s, "a") // kept alive, so waiting for it would never end
+		old := campaign(t, s) // kept alive, so waiting for it would never end
 		defer old.Release()
-		lease := campaign(t, s, "a")
+		lease := campaign(t, s)
 		defer lease.Release()
 		require.ErrorIs(t, s.Publish(t.Context(), old.Fence, nil, first), etcd.ErrRefused)
 		require.NoError(t, s.Publish(t.Context(), lease.Fence, nil, first))
@@ -135,7 +136,7 @@ func TestAnEmbeddedEtcdKeepsItsRingAndIsKnownByItsNode(t *testing.T) {
 	first, _ := versions(t)
 	client := embed(t, dir, "node")
 	id := describe(t, client).ID
-	lease := campaign(t, client, "a")
+	lease := campaign(t, client)
 	require.NoError(t, client.Publish(t.Context(), lease.Fence, nil, first))
 	lease.Release()
 	client.Close()

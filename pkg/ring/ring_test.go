@@ -121,6 +121,7 @@ func TestAPendingSplitChangesNoRouteUntilTheRingAdvances(t *testing.T) {
 	done, aborted := must(r.CompleteSplit()), must(r.ClearPending())
 	require.Equal(t, target, done.Route("orders"))
 	require.Equal(t, r.Vnodes(), aborted.Vnodes())
+	require.Equal(t, []bool{false, false, false, true}, []bool{start.Retired(2), r.Retired(2), done.Retired(2), aborted.Retired(2)})
 	for _, after := range []ring.Topology{done, aborted} {
 		_, ok := after.Pending()
 		require.False(t, ok)

@@ -119,6 +119,12 @@ func (t Topology) Pending() (Split, bool) { return t.pending, t.pending.Target.I
 // NextVnodeID is an id that no vnode or split has had.
 func (t Topology) NextVnodeID() uint32 { return t.nextID }
 
+// Retired reports whether an id has been spent and names nothing now: the target of an aborted
+// split, or a vnode that another has replaced.
+func (t Topology) Retired(id uint32) bool {
+	return id < t.nextID && id != t.pending.Target.ID && t.index(id) < 0
+}
+
 // Vnodes returns every vnode in token order.
 func (t Topology) Vnodes() []Vnode { return t.vnodes }
 

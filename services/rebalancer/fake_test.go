@@ -72,7 +72,7 @@ func (s storage) elect(g *group) string {
 }
 
 func (s storage) view(vnode uint32, g *group, from string) *replicationv1.VnodeStatus {
-	view := &replicationv1.VnodeStatus{Vnode: vnode, Node: from, Leader: s.elect(g), Epoch: g.epoch.Proto()}
+	view := &replicationv1.VnodeStatus{Vnode: vnode, Node: from, Leader: s.elect(g), Epoch: g.epoch.Proto(), Serving: !g.dormant}
 	for _, id := range g.members() {
 		role := replicationv1.VnodeRole_VNODE_ROLE_LEARNER
 		if slices.Contains(g.voters, id) {

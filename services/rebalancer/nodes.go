@@ -152,6 +152,10 @@ func checkRemoval(ctx context.Context, picture *survey.Survey, node rebalance.No
 				"or if they are gone for good see `braid cluster recover`", g.Vnode, node.Name)
 		}
 	}
+	// The topics that are changing owner are in neither vnode's report.
+	if split, ok := picture.Ring.Pending(); ok {
+		return fmt.Errorf("vnode %d is being split: try again when that has ended", split.Source)
+	}
 	reports := picture.Reports(ctx)
 	switch load := picture.Loads(reports)[node.ID]; {
 	case node.Up && !load.Empty():

@@ -134,14 +134,20 @@ func (t *tenure) decideSplit(ctx context.Context, split ring.Split, voters, repl
 		}
 		t.log.WarnContext(ctx, "a split failed", "vnode", split.Source, "error", err)
 	}
-	res, err := command(ctx, commandTimeout, replicas, func(ctx context.Context, via string) (*replicationv1.AbortSplitResponse, error) {
-		return t.coordinatorOn(via).AbortSplit(ctx, &replicationv1.AbortSplitRequest{Vnode: split.Source, Epoch: epoch, Target: split.Target.ID})
-	})
-	if err != nil || !res.GetReleased() {
+	if released, err = t.abortSplit(ctx, split, replicas); !released {
 		return false, err
 	}
 	// Too late to abort. The target must be seen to serve before the ring names it.
 	return finish()
+}
+
+// abortSplit has the source decide against a split, and reports true if it has already released it.
+func (t *tenure) abortSplit(ctx context.Context, split ring.Split, replicas []string) (released bool, err error) {
+	request := &replicationv1.AbortSplitRequest{Vnode: split.Source, Epoch: t.ring.Epoch().Proto(), Target: split.Target.ID}
+	res, err := command(ctx, commandTimeout, replicas, func(ctx context.Context, via string) (*replicationv1.AbortSplitResponse, error) {
+		return t.coordinatorOn(via).AbortSplit(ctx, request)
+	})
+	return res.GetReleased(), err
 }
 
 // prepareSplit makes the intent outlive etcd's record of it, and then starts the target.
@@ -152,13 +158,12 @@ func (t *tenure) prepareSplit(ctx context.Context, split ring.Split, voters, rep
 	return t.formVnode(ctx, split.Target, true)
 }
 
-// collectTargets deletes the groups of aborted splits: those whose id the ring has spent and does
-// not use. A node refuses to delete a group that serves an arc.
+// collectTargets deletes the groups of aborted splits. A node refuses to delete a group that
+// serves an arc.
 func (t *tenure) collectTargets(ctx context.Context, picture *survey.Survey) error {
-	split, _ := t.ring.Pending()
 	var failures []error
 	for id, views := range picture.Views {
-		if _, used := t.ring.Vnode(id); used || id == split.Target.ID || id >= t.ring.NextVnodeID() {
+		if !t.ring.Retired(id) {
 			continue
 		}
 		request := &replicationv1.DeleteVnodeRequest{Vnode: id, Epoch: t.ring.Epoch().Proto()}

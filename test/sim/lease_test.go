@@ -29,21 +29,28 @@ import (
 // topology and rebalancer. Nodes that join later store data.
 func withControlNodes(t *testing.T, vnodes int, test func(*testing.T, *sim.Cluster)) {
 	t.Helper()
-	sim.Run(t, sim.Config{Vnodes: vnodes, Unformed: true, Tune: func(cfg *node.Config) {
-		if cfg.Name == "n4" || cfg.Name == "n5" {
-			cfg.Services = []membershipv1.Service{node.Topology, node.Rebalancer}
-		} else {
-			cfg.Etcd = nil
-		}
-	}}, func(t *testing.T, c *sim.Cluster) {
-		require.NoError(t, c.AddNode().Start())
-		require.NoError(t, c.AddNode().Start())
-		c.Eventually("a rebalancer is known", func(context.Context) error {
-			return expect(len(c.Node("n1").Process().Directory().Hosting(node.Rebalancer)) == 2, "not both")
-		})
-		c.Form()
+	sim.Run(t, sim.Config{Vnodes: vnodes, Unformed: true, Tune: controlOnTwo}, func(t *testing.T, c *sim.Cluster) {
+		formWithControlNodes(t, c)
 		test(t, c)
 	})
+}
+
+func controlOnTwo(cfg *node.Config) {
+	if cfg.Name == "n4" || cfg.Name == "n5" {
+		cfg.Services = []membershipv1.Service{node.Topology, node.Rebalancer}
+	} else {
+		cfg.Etcd = nil
+	}
+}
+
+func formWithControlNodes(t *testing.T, c *sim.Cluster) {
+	t.Helper()
+	require.NoError(t, c.AddNode().Start())
+	require.NoError(t, c.AddNode().Start())
+	c.Eventually("a rebalancer is known", func(context.Context) error {
+		return expect(len(c.Node("n1").Process().Directory().Hosting(node.Rebalancer)) == 2, "not both")
+	})
+	c.Form()
 }
 
 func expect(ok bool, format string, args ...any) error {

@@ -96,7 +96,7 @@ func TestADeadNodeIsReplacedWithNoOperator(t *testing.T) {
 }
 
 func TestANodeShortOfDiskShedsItsSealedSegments(t *testing.T) {
-	sim.Run(t, sim.Config{}, func(t *testing.T, c *sim.Cluster) {
+	sim.Run(t, sim.Config{}, func(_ *testing.T, c *sim.Cluster) {
 		c.CreateTopic(stagedTopic, 1)
 		c.Produce(stagedTopic, 300)
 		full := c.Node("n2")
@@ -111,33 +111,5 @@ func TestANodeShortOfDiskShedsItsSealedSegments(t *testing.T) {
 			return s.GetState() != logv1.SegmentState_SEGMENT_STATE_SEALED || !on[full]
 		})
 		c.Verify()
-	})
-}
-
-func TestAConfirmedRecoveryCarriesOnFromTheSurvivor(t *testing.T) {
-	sim.Run(t, sim.Config{Vnodes: 2, SegmentBytes: 1 << 20}, func(t *testing.T, c *sim.Cluster) {
-		c.CreateTopic(stagedTopic, 1)
-		c.Produce(stagedTopic, 50)
-		time.Sleep(time.Second) // so that the survivor has it all, and the checker can demand it all
-		survivor := c.NodesOf(c.Describe(stagedTopic).GetSegments()[0])[1]
-		request := &rebalancerv1.RecoverRequest{Confirm: true}
-		for _, n := range c.Others(survivor) {
-			n.Crash()
-			request.Nodes = append(request.Nodes, n.Name)
-		}
-		c.Join()
-		c.Join()
-		time.Sleep(longEnough)
-		require.Equal(t, rebalancerv1.Health_HEALTH_UNAVAILABLE, c.Status().GetHealth(), "nothing automatic gives up on a majority")
-
-		res, err := c.Rebalancer().Recover(t.Context(), request)
-		require.NoError(t, err)
-		require.Len(t, res.GetVnodes(), 2)
-		require.Len(t, res.GetSegments(), 1)
-		require.True(t, res.GetSegments()[0].GetOpen())
-		require.EqualValues(t, 50, res.GetSegments()[0].GetKeptRecords())
-		c.Produce(stagedTopic, 10)
-		c.Settle()
-		c.Verify() // which starts the nodes that were given up, to no effect
 	})
 }

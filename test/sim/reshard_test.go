@@ -107,7 +107,7 @@ func TestTheNextHolderCompletesASplitFromAnyStep(t *testing.T) {
 }
 
 func TestASplitNeverLeavesAVnodeThatOneLostDiskWouldStop(t *testing.T) {
-	withControlNodes(t, 1, func(t *testing.T, c *sim.Cluster) {
+	withControlNodes(t, 1, func(_ *testing.T, c *sim.Cluster) {
 		busy(c, 3)
 		absent := c.Node("n2")
 		missed := c.Once(sim.Requests(replicationv1connect.PeerVnodeServiceFormVnodeProcedure, absent), func(sim.Message) { absent.Kill() })

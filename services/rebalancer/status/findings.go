@@ -130,7 +130,8 @@ func (e evidence) judgeNode(f *findings, n *rebalancerv1.NodeSummary, outage boo
 		f.add(degraded, "drain "+handle, "%s takes no writes: %s. Mend that, or:", name, n.GetTrouble())
 	}
 	if damaged := e.disks[n.GetId()].GetDamagedCopies(); damaged > 0 {
-		f.add(degraded, "verify", "%s has %s waiting for repair.", name, count(damaged, "damaged copy", "damaged copies"))
+		f.add(degraded, "recover --dry-run", "%s has %s waiting for repair. If that lasts, no replica is whole and readers stop there:", name,
+			count(damaged, "damaged copy", "damaged copies"))
 	}
 }
 

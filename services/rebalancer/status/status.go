@@ -124,6 +124,7 @@ func (e evidence) short(g rebalance.Group) bool {
 
 func (e evidence) nodes() []*rebalancerv1.NodeSummary {
 	loads, complete := e.Loads(e.reports), len(e.reports) == len(e.Groups)
+	_, splitting := e.Ring.Pending()
 	var nodes []*rebalancerv1.NodeSummary
 	for _, n := range e.Nodes {
 		load, disk := loads[n.ID], e.disks[n.ID].GetStatus()
@@ -134,7 +135,7 @@ func (e evidence) nodes() []*rebalancerv1.NodeSummary {
 			Id: n.ID, Name: n.Name, State: n.State.Proto(), Up: n.Up, Attributes: n.Attributes,
 			VnodeReplicas: load.Replicas, VnodesLed: load.Led, SegmentCopies: load.Copies, Bytes: load.Bytes,
 			DiskFreeBytes: disk.GetDiskFreeBytes(), DiskTotalBytes: disk.GetDiskTotalBytes(), Trouble: disk.GetTrouble(),
-			Drained: n.State == ring.Draining && load.Empty() && complete,
+			Drained: n.State == ring.Draining && load.Empty() && complete && !splitting,
 		})
 	}
 	return nodes

@@ -71,8 +71,7 @@ func roster(dir Directory, current ring.Topology) map[string]rebalance.Node {
 	return nodes
 }
 
-// compareViews prefers a leader's view, because a candidate that cannot win may have any term, and
-// then the longer log.
+// compareViews prefers a leader's view, and then the log that raft would elect.
 func compareViews(a, b *replicationv1.VnodeStatus) int {
 	leads := func(v *replicationv1.VnodeStatus) int {
 		if v.GetLeader() == v.GetNode() {
@@ -80,7 +79,7 @@ func compareViews(a, b *replicationv1.VnodeStatus) int {
 		}
 		return 0
 	}
-	return cmp.Or(cmp.Compare(leads(a), leads(b)), cmp.Compare(a.GetTerm(), b.GetTerm()),
+	return cmp.Or(cmp.Compare(leads(a), leads(b)), cmp.Compare(a.GetLastTerm(), b.GetLastTerm()),
 		cmp.Compare(a.GetLastIndex(), b.GetLastIndex()), cmp.Compare(a.GetNode(), b.GetNode()))
 }
 

@@ -75,13 +75,15 @@ func (c *Coordinator) finishSplit(ctx context.Context) error {
 	if !split.GetReleased() {
 		return nil
 	}
-	_, err := c.service.Peers.InstallArc(ctx, &replicationv1.InstallArcRequest{
-		Vnode: split.GetTarget(), Nodes: split.GetNodes(), Step: &replicationv1.InstallArcRequest_Activate{Activate: true},
-	})
-	if err != nil {
-		return connect.Errorf(connect.CodeUnavailable, "activate vnode %d: %v", split.GetTarget(), err)
+	if topology, _ := c.service.Directory.Ring(); !topology.Retired(split.GetTarget()) { // by a recovery
+		_, err := c.service.Peers.InstallArc(ctx, &replicationv1.InstallArcRequest{
+			Vnode: split.GetTarget(), Nodes: split.GetNodes(), Step: &replicationv1.InstallArcRequest_Activate{Activate: true},
+		})
+		if err != nil {
+			return connect.Errorf(connect.CodeUnavailable, "activate vnode %d: %v", split.GetTarget(), err)
+		}
 	}
-	_, err = c.propose(ctx, &replicationv1.Command{Change: &replicationv1.Command_FinishSplit{FinishSplit: split.GetTarget()}})
+	_, err := c.propose(ctx, &replicationv1.Command{Change: &replicationv1.Command_FinishSplit{FinishSplit: split.GetTarget()}})
 	return err
 }
 

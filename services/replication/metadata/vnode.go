@@ -73,6 +73,8 @@ func (m *Machine) applyToVnode(cmd *replicationv1.Command) error {
 		}
 	case *replicationv1.Command_Activate:
 		m.dormant = false
+	case *replicationv1.Command_Confine:
+		m.confine(change.Confine)
 	default:
 		return errUnknownCommand
 	}
@@ -114,6 +116,22 @@ func (m *Machine) abort(target uint32) {
 	m.released[target] = false
 	if m.split.GetTarget() == target {
 		m.split = nil
+	}
+}
+
+// confine forgets the topics outside the arc without deleting their copies, which another vnode owns.
+func (m *Machine) confine(c *replicationv1.Confine) {
+	if m.released[c.GetPendingTarget()] {
+		return // it is ahead of the ring
+	}
+	if m.split.GetTarget() != c.GetPendingTarget() {
+		m.split = nil
+	}
+	m.arc = keyspace.Span{Lo: c.GetLo(), Hi: c.GetHi()}
+	for name := range m.topics {
+		if !m.arc.Covers(nameSpan(name)) {
+			m.put(name, nil)
+		}
 	}
 }
 

@@ -95,6 +95,7 @@ func (d describer) view(ctx context.Context, node string, vnode uint32) *replica
 
 func (r *replica) status() *replicationv1.VnodeStatus {
 	basic, progress := r.raft.BasicStatus(), r.progress()
+	lastTerm, _ := r.log.Term(r.written) // 0 while a snapshot is replacing the log
 	status := &replicationv1.VnodeStatus{
 		Vnode:        r.vnode,
 		Node:         r.host.cfg.Node,
@@ -103,6 +104,8 @@ func (r *replica) status() *replicationv1.VnodeStatus {
 		CommitIndex:  basic.GetCommit(),
 		AppliedIndex: r.applied,
 		LastIndex:    r.written,
+		LastTerm:     lastTerm,
+		Serving:      r.group.restored.Load() && !r.dormant(),
 		Epoch:        r.roster.Epoch().Proto(),
 	}
 	for _, m := range r.roster.Members() {

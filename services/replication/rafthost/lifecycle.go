@@ -154,7 +154,7 @@ func (h *Host) dissolve(vnode uint32, epoch ring.Epoch) error {
 // recoverAlone replaces the replica with the sole voter of a new generation, which starts from all
 // of its log: entries that it does not know to be committed may have been acknowledged too.
 // No write may be under way.
-func (r *replica) recoverAlone(epoch ring.Epoch) error {
+func (r *replica) recoverAlone(epoch ring.Epoch, command []byte) error {
 	h, term := r.host, r.raft.BasicStatus().GetTerm()+1
 	var tail []*raftpb.Entry
 	if r.written > r.dispatched {
@@ -166,6 +166,12 @@ func (r *replica) recoverAlone(epoch ring.Epoch) error {
 	h.cfg.Logger.Warn("recovering a vnode from this replica alone", "vnode", r.vnode, "last_index", r.written)
 	r.withdraw()
 	r.execute(tail)
+	if len(command) > 0 {
+		r.enqueue(job{run: func() error {
+			r.group.machine.Apply(command)
+			return nil
+		}})
+	}
 	r.roster, _ = r.roster.Recover(h.cfg.Node).Raise(epoch) // if the tail held a higher epoch, that stays
 	r.capture(func(snapshot *replicationv1.VnodeSnapshot) {
 		snapshot.Index++

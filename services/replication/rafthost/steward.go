@@ -66,7 +66,7 @@ func (s steward) ForceRecover(ctx context.Context, req *replicationv1.ForceRecov
 		if r.advance(); r.writes > 0 {
 			return false, nil
 		}
-		return false, r.recoverAlone(epoch)
+		return false, r.recoverAlone(epoch, req.Command)
 	})
 	if err != nil {
 		return nil, verdict(err)

@@ -1276,7 +1276,8 @@ func (x *AdoptResponse) GetHolder() string {
 	return ""
 }
 
-// RecoverRequest names nodes that will never be back.
+// RecoverRequest names nodes that will never be back. With none, it gives up only on what is
+// damaged on every replica.
 type RecoverRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Nodes []string               `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`

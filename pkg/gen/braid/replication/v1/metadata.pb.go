@@ -469,6 +469,7 @@ type Command struct {
 	//	*Command_FinishSplit
 	//	*Command_Install
 	//	*Command_Activate
+	//	*Command_Confine
 	Change        isCommand_Change `protobuf_oneof:"change"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -703,6 +704,15 @@ func (x *Command) GetActivate() bool {
 	return false
 }
 
+func (x *Command) GetConfine() *Confine {
+	if x != nil {
+		if x, ok := x.Change.(*Command_Confine); ok {
+			return x.Confine
+		}
+	}
+	return nil
+}
+
 type isCommand_Change interface {
 	isCommand_Change()
 }
@@ -789,6 +799,10 @@ type Command_Activate struct {
 	Activate bool `protobuf:"varint,36,opt,name=activate,proto3,oneof"`
 }
 
+type Command_Confine struct {
+	Confine *Confine `protobuf:"bytes,37,opt,name=confine,proto3,oneof"`
+}
+
 func (*Command_CreateTopic) isCommand_Change() {}
 
 func (*Command_UpdateTopic) isCommand_Change() {}
@@ -827,6 +841,70 @@ func (*Command_Install) isCommand_Change() {}
 
 func (*Command_Activate) isCommand_Change() {}
 
+func (*Command_Confine) isCommand_Change() {}
+
+// Confine gives a recovered vnode the arc that the ring says it has, whatever splits it has missed.
+type Confine struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Lo    uint64                 `protobuf:"fixed64,1,opt,name=lo,proto3" json:"lo,omitempty"`
+	Hi    uint64                 `protobuf:"fixed64,2,opt,name=hi,proto3" json:"hi,omitempty"`
+	// The target of the ring's pending split of this vnode, if any, which is left to be decided.
+	PendingTarget uint32 `protobuf:"varint,3,opt,name=pending_target,json=pendingTarget,proto3" json:"pending_target,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Confine) Reset() {
+	*x = Confine{}
+	mi := &file_braid_replication_v1_metadata_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Confine) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Confine) ProtoMessage() {}
+
+func (x *Confine) ProtoReflect() protoreflect.Message {
+	mi := &file_braid_replication_v1_metadata_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Confine.ProtoReflect.Descriptor instead.
+func (*Confine) Descriptor() ([]byte, []int) {
+	return file_braid_replication_v1_metadata_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Confine) GetLo() uint64 {
+	if x != nil {
+		return x.Lo
+	}
+	return 0
+}
+
+func (x *Confine) GetHi() uint64 {
+	if x != nil {
+		return x.Hi
+	}
+	return 0
+}
+
+func (x *Confine) GetPendingTarget() uint32 {
+	if x != nil {
+		return x.PendingTarget
+	}
+	return 0
+}
+
 // OpenSegment adds a segment to a range that has no unsealed one.
 type OpenSegment struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -841,7 +919,7 @@ type OpenSegment struct {
 
 func (x *OpenSegment) Reset() {
 	*x = OpenSegment{}
-	mi := &file_braid_replication_v1_metadata_proto_msgTypes[6]
+	mi := &file_braid_replication_v1_metadata_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -853,7 +931,7 @@ func (x *OpenSegment) String() string {
 func (*OpenSegment) ProtoMessage() {}
 
 func (x *OpenSegment) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_replication_v1_metadata_proto_msgTypes[6]
+	mi := &file_braid_replication_v1_metadata_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -866,7 +944,7 @@ func (x *OpenSegment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenSegment.ProtoReflect.Descriptor instead.
 func (*OpenSegment) Descriptor() ([]byte, []int) {
-	return file_braid_replication_v1_metadata_proto_rawDescGZIP(), []int{6}
+	return file_braid_replication_v1_metadata_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *OpenSegment) GetRange() uint64 {
@@ -912,7 +990,7 @@ type Extent struct {
 
 func (x *Extent) Reset() {
 	*x = Extent{}
-	mi := &file_braid_replication_v1_metadata_proto_msgTypes[7]
+	mi := &file_braid_replication_v1_metadata_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -924,7 +1002,7 @@ func (x *Extent) String() string {
 func (*Extent) ProtoMessage() {}
 
 func (x *Extent) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_replication_v1_metadata_proto_msgTypes[7]
+	mi := &file_braid_replication_v1_metadata_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -937,7 +1015,7 @@ func (x *Extent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Extent.ProtoReflect.Descriptor instead.
 func (*Extent) Descriptor() ([]byte, []int) {
-	return file_braid_replication_v1_metadata_proto_rawDescGZIP(), []int{7}
+	return file_braid_replication_v1_metadata_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Extent) GetEnd() uint64 {
@@ -981,7 +1059,7 @@ type SealSegment struct {
 
 func (x *SealSegment) Reset() {
 	*x = SealSegment{}
-	mi := &file_braid_replication_v1_metadata_proto_msgTypes[8]
+	mi := &file_braid_replication_v1_metadata_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -993,7 +1071,7 @@ func (x *SealSegment) String() string {
 func (*SealSegment) ProtoMessage() {}
 
 func (x *SealSegment) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_replication_v1_metadata_proto_msgTypes[8]
+	mi := &file_braid_replication_v1_metadata_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1006,7 +1084,7 @@ func (x *SealSegment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SealSegment.ProtoReflect.Descriptor instead.
 func (*SealSegment) Descriptor() ([]byte, []int) {
-	return file_braid_replication_v1_metadata_proto_rawDescGZIP(), []int{8}
+	return file_braid_replication_v1_metadata_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SealSegment) GetSegment() uint64 {
@@ -1042,7 +1120,7 @@ type AbandonTail struct {
 
 func (x *AbandonTail) Reset() {
 	*x = AbandonTail{}
-	mi := &file_braid_replication_v1_metadata_proto_msgTypes[9]
+	mi := &file_braid_replication_v1_metadata_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1054,7 +1132,7 @@ func (x *AbandonTail) String() string {
 func (*AbandonTail) ProtoMessage() {}
 
 func (x *AbandonTail) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_replication_v1_metadata_proto_msgTypes[9]
+	mi := &file_braid_replication_v1_metadata_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1067,7 +1145,7 @@ func (x *AbandonTail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AbandonTail.ProtoReflect.Descriptor instead.
 func (*AbandonTail) Descriptor() ([]byte, []int) {
-	return file_braid_replication_v1_metadata_proto_rawDescGZIP(), []int{9}
+	return file_braid_replication_v1_metadata_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *AbandonTail) GetSegment() uint64 {
@@ -1102,7 +1180,7 @@ type ChangeReplicas struct {
 
 func (x *ChangeReplicas) Reset() {
 	*x = ChangeReplicas{}
-	mi := &file_braid_replication_v1_metadata_proto_msgTypes[10]
+	mi := &file_braid_replication_v1_metadata_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1114,7 +1192,7 @@ func (x *ChangeReplicas) String() string {
 func (*ChangeReplicas) ProtoMessage() {}
 
 func (x *ChangeReplicas) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_replication_v1_metadata_proto_msgTypes[10]
+	mi := &file_braid_replication_v1_metadata_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1127,7 +1205,7 @@ func (x *ChangeReplicas) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeReplicas.ProtoReflect.Descriptor instead.
 func (*ChangeReplicas) Descriptor() ([]byte, []int) {
-	return file_braid_replication_v1_metadata_proto_rawDescGZIP(), []int{10}
+	return file_braid_replication_v1_metadata_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ChangeReplicas) GetSegment() uint64 {
@@ -1175,7 +1253,7 @@ type Removals struct {
 
 func (x *Removals) Reset() {
 	*x = Removals{}
-	mi := &file_braid_replication_v1_metadata_proto_msgTypes[11]
+	mi := &file_braid_replication_v1_metadata_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1187,7 +1265,7 @@ func (x *Removals) String() string {
 func (*Removals) ProtoMessage() {}
 
 func (x *Removals) ProtoReflect() protoreflect.Message {
-	mi := &file_braid_replication_v1_metadata_proto_msgTypes[11]
+	mi := &file_braid_replication_v1_metadata_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1200,7 +1278,7 @@ func (x *Removals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Removals.ProtoReflect.Descriptor instead.
 func (*Removals) Descriptor() ([]byte, []int) {
-	return file_braid_replication_v1_metadata_proto_rawDescGZIP(), []int{11}
+	return file_braid_replication_v1_metadata_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Removals) GetRemovals() []*Removal {
@@ -1254,7 +1332,7 @@ const file_braid_replication_v1_metadata_proto_rawDesc = "" +
 	"\x06target\x18\x01 \x01(\rR\x06target\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x06R\x05token\x12\x14\n" +
 	"\x05nodes\x18\x03 \x03(\tR\x05nodes\x12\x1a\n" +
-	"\breleased\x18\x04 \x01(\bR\breleased\"\xda\b\n" +
+	"\breleased\x18\x04 \x01(\bR\breleased\"\x95\t\n" +
 	"\aCommand\x12\x18\n" +
 	"\arequest\x18\x01 \x01(\tR\arequest\x12\x14\n" +
 	"\x05topic\x18\x02 \x01(\tR\x05topic\x12\x19\n" +
@@ -1283,8 +1361,13 @@ const file_braid_replication_v1_metadata_proto_rawDesc = "" +
 	"abortSplit\x12#\n" +
 	"\ffinish_split\x18\" \x01(\rH\x00R\vfinishSplit\x12<\n" +
 	"\ainstall\x18# \x01(\v2 .braid.replication.v1.VnodeStateH\x00R\ainstall\x12\x1c\n" +
-	"\bactivate\x18$ \x01(\bH\x00R\bactivateB\b\n" +
-	"\x06change\"}\n" +
+	"\bactivate\x18$ \x01(\bH\x00R\bactivate\x129\n" +
+	"\aconfine\x18% \x01(\v2\x1d.braid.replication.v1.ConfineH\x00R\aconfineB\b\n" +
+	"\x06change\"P\n" +
+	"\aConfine\x12\x0e\n" +
+	"\x02lo\x18\x01 \x01(\x06R\x02lo\x12\x0e\n" +
+	"\x02hi\x18\x02 \x01(\x06R\x02hi\x12%\n" +
+	"\x0epending_target\x18\x03 \x01(\rR\rpendingTarget\"}\n" +
 	"\vOpenSegment\x12\x14\n" +
 	"\x05range\x18\x01 \x01(\x04R\x05range\x12\x14\n" +
 	"\x05nodes\x18\x02 \x03(\tR\x05nodes\x12\x12\n" +
@@ -1324,7 +1407,7 @@ func file_braid_replication_v1_metadata_proto_rawDescGZIP() []byte {
 	return file_braid_replication_v1_metadata_proto_rawDescData
 }
 
-var file_braid_replication_v1_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_braid_replication_v1_metadata_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_braid_replication_v1_metadata_proto_goTypes = []any{
 	(*VnodeState)(nil),            // 0: braid.replication.v1.VnodeState
 	(*TopicState)(nil),            // 1: braid.replication.v1.TopicState
@@ -1332,52 +1415,54 @@ var file_braid_replication_v1_metadata_proto_goTypes = []any{
 	(*Removal)(nil),               // 3: braid.replication.v1.Removal
 	(*VnodeSplit)(nil),            // 4: braid.replication.v1.VnodeSplit
 	(*Command)(nil),               // 5: braid.replication.v1.Command
-	(*OpenSegment)(nil),           // 6: braid.replication.v1.OpenSegment
-	(*Extent)(nil),                // 7: braid.replication.v1.Extent
-	(*SealSegment)(nil),           // 8: braid.replication.v1.SealSegment
-	(*AbandonTail)(nil),           // 9: braid.replication.v1.AbandonTail
-	(*ChangeReplicas)(nil),        // 10: braid.replication.v1.ChangeReplicas
-	(*Removals)(nil),              // 11: braid.replication.v1.Removals
-	nil,                           // 12: braid.replication.v1.VnodeState.ReleasedEntry
-	(*v1.Topic)(nil),              // 13: braid.log.v1.Topic
-	(*GroupState)(nil),            // 14: braid.replication.v1.GroupState
-	(*v1.Range)(nil),              // 15: braid.log.v1.Range
-	(*v1.Segment)(nil),            // 16: braid.log.v1.Segment
-	(*v1.TopicSettings)(nil),      // 17: braid.log.v1.TopicSettings
-	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
-	(*GroupCommand)(nil),          // 19: braid.replication.v1.GroupCommand
-	(*v1.Replica)(nil),            // 20: braid.log.v1.Replica
+	(*Confine)(nil),               // 6: braid.replication.v1.Confine
+	(*OpenSegment)(nil),           // 7: braid.replication.v1.OpenSegment
+	(*Extent)(nil),                // 8: braid.replication.v1.Extent
+	(*SealSegment)(nil),           // 9: braid.replication.v1.SealSegment
+	(*AbandonTail)(nil),           // 10: braid.replication.v1.AbandonTail
+	(*ChangeReplicas)(nil),        // 11: braid.replication.v1.ChangeReplicas
+	(*Removals)(nil),              // 12: braid.replication.v1.Removals
+	nil,                           // 13: braid.replication.v1.VnodeState.ReleasedEntry
+	(*v1.Topic)(nil),              // 14: braid.log.v1.Topic
+	(*GroupState)(nil),            // 15: braid.replication.v1.GroupState
+	(*v1.Range)(nil),              // 16: braid.log.v1.Range
+	(*v1.Segment)(nil),            // 17: braid.log.v1.Segment
+	(*v1.TopicSettings)(nil),      // 18: braid.log.v1.TopicSettings
+	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
+	(*GroupCommand)(nil),          // 20: braid.replication.v1.GroupCommand
+	(*v1.Replica)(nil),            // 21: braid.log.v1.Replica
 }
 var file_braid_replication_v1_metadata_proto_depIdxs = []int32{
 	1,  // 0: braid.replication.v1.VnodeState.topics:type_name -> braid.replication.v1.TopicState
 	3,  // 1: braid.replication.v1.VnodeState.removals:type_name -> braid.replication.v1.Removal
 	4,  // 2: braid.replication.v1.VnodeState.split:type_name -> braid.replication.v1.VnodeSplit
-	12, // 3: braid.replication.v1.VnodeState.released:type_name -> braid.replication.v1.VnodeState.ReleasedEntry
-	13, // 4: braid.replication.v1.TopicState.topic:type_name -> braid.log.v1.Topic
+	13, // 3: braid.replication.v1.VnodeState.released:type_name -> braid.replication.v1.VnodeState.ReleasedEntry
+	14, // 4: braid.replication.v1.TopicState.topic:type_name -> braid.log.v1.Topic
 	2,  // 5: braid.replication.v1.TopicState.ranges:type_name -> braid.replication.v1.RangeState
-	14, // 6: braid.replication.v1.TopicState.groups:type_name -> braid.replication.v1.GroupState
-	15, // 7: braid.replication.v1.RangeState.range:type_name -> braid.log.v1.Range
-	16, // 8: braid.replication.v1.RangeState.segments:type_name -> braid.log.v1.Segment
-	13, // 9: braid.replication.v1.Command.create_topic:type_name -> braid.log.v1.Topic
-	17, // 10: braid.replication.v1.Command.update_topic:type_name -> braid.log.v1.TopicSettings
-	6,  // 11: braid.replication.v1.Command.open_segment:type_name -> braid.replication.v1.OpenSegment
-	8,  // 12: braid.replication.v1.Command.seal_segment:type_name -> braid.replication.v1.SealSegment
-	10, // 13: braid.replication.v1.Command.change_replicas:type_name -> braid.replication.v1.ChangeReplicas
-	18, // 14: braid.replication.v1.Command.expire:type_name -> google.protobuf.Timestamp
-	9,  // 15: braid.replication.v1.Command.abandon_tail:type_name -> braid.replication.v1.AbandonTail
-	19, // 16: braid.replication.v1.Command.group:type_name -> braid.replication.v1.GroupCommand
-	11, // 17: braid.replication.v1.Command.confirm_removals:type_name -> braid.replication.v1.Removals
+	15, // 6: braid.replication.v1.TopicState.groups:type_name -> braid.replication.v1.GroupState
+	16, // 7: braid.replication.v1.RangeState.range:type_name -> braid.log.v1.Range
+	17, // 8: braid.replication.v1.RangeState.segments:type_name -> braid.log.v1.Segment
+	14, // 9: braid.replication.v1.Command.create_topic:type_name -> braid.log.v1.Topic
+	18, // 10: braid.replication.v1.Command.update_topic:type_name -> braid.log.v1.TopicSettings
+	7,  // 11: braid.replication.v1.Command.open_segment:type_name -> braid.replication.v1.OpenSegment
+	9,  // 12: braid.replication.v1.Command.seal_segment:type_name -> braid.replication.v1.SealSegment
+	11, // 13: braid.replication.v1.Command.change_replicas:type_name -> braid.replication.v1.ChangeReplicas
+	19, // 14: braid.replication.v1.Command.expire:type_name -> google.protobuf.Timestamp
+	10, // 15: braid.replication.v1.Command.abandon_tail:type_name -> braid.replication.v1.AbandonTail
+	20, // 16: braid.replication.v1.Command.group:type_name -> braid.replication.v1.GroupCommand
+	12, // 17: braid.replication.v1.Command.confirm_removals:type_name -> braid.replication.v1.Removals
 	4,  // 18: braid.replication.v1.Command.freeze_arc:type_name -> braid.replication.v1.VnodeSplit
 	0,  // 19: braid.replication.v1.Command.install:type_name -> braid.replication.v1.VnodeState
-	18, // 20: braid.replication.v1.OpenSegment.time:type_name -> google.protobuf.Timestamp
-	7,  // 21: braid.replication.v1.SealSegment.extent:type_name -> braid.replication.v1.Extent
-	20, // 22: braid.replication.v1.ChangeReplicas.confirm:type_name -> braid.log.v1.Replica
-	3,  // 23: braid.replication.v1.Removals.removals:type_name -> braid.replication.v1.Removal
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	6,  // 20: braid.replication.v1.Command.confine:type_name -> braid.replication.v1.Confine
+	19, // 21: braid.replication.v1.OpenSegment.time:type_name -> google.protobuf.Timestamp
+	8,  // 22: braid.replication.v1.SealSegment.extent:type_name -> braid.replication.v1.Extent
+	21, // 23: braid.replication.v1.ChangeReplicas.confirm:type_name -> braid.log.v1.Replica
+	3,  // 24: braid.replication.v1.Removals.removals:type_name -> braid.replication.v1.Removal
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_braid_replication_v1_metadata_proto_init() }
@@ -1406,6 +1491,7 @@ func file_braid_replication_v1_metadata_proto_init() {
 		(*Command_FinishSplit)(nil),
 		(*Command_Install)(nil),
 		(*Command_Activate)(nil),
+		(*Command_Confine)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1413,7 +1499,7 @@ func file_braid_replication_v1_metadata_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_braid_replication_v1_metadata_proto_rawDesc), len(file_braid_replication_v1_metadata_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

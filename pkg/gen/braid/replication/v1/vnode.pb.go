@@ -98,8 +98,12 @@ type VnodeStatus struct {
 	AppliedIndex uint64 `protobuf:"varint,6,opt,name=applied_index,json=appliedIndex,proto3" json:"applied_index,omitempty"`
 	LastIndex    uint64 `protobuf:"varint,7,opt,name=last_index,json=lastIndex,proto3" json:"last_index,omitempty"`
 	// The highest writer epoch that the group has applied.
-	Epoch         *v1.Epoch      `protobuf:"bytes,8,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	Members       []*VnodeMember `protobuf:"bytes,9,rep,name=members,proto3" json:"members,omitempty"`
+	Epoch   *v1.Epoch      `protobuf:"bytes,8,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Members []*VnodeMember `protobuf:"bytes,9,rep,name=members,proto3" json:"members,omitempty"`
+	// The term of the entry at last_index.
+	LastTerm uint64 `protobuf:"varint,10,opt,name=last_term,json=lastTerm,proto3" json:"last_term,omitempty"`
+	// False for the target of a split until it is given its arc, and while the state is being loaded.
+	Serving       bool `protobuf:"varint,11,opt,name=serving,proto3" json:"serving,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -195,6 +199,20 @@ func (x *VnodeStatus) GetMembers() []*VnodeMember {
 		return x.Members
 	}
 	return nil
+}
+
+func (x *VnodeStatus) GetLastTerm() uint64 {
+	if x != nil {
+		return x.LastTerm
+	}
+	return 0
+}
+
+func (x *VnodeStatus) GetServing() bool {
+	if x != nil {
+		return x.Serving
+	}
+	return false
 }
 
 // VnodeMember is one replica of a group.
@@ -1095,11 +1113,13 @@ func (*DeleteVnodeResponse) Descriptor() ([]byte, []int) {
 }
 
 // ForceRecoverRequest names a group whose majority is gone for good. Send it to one survivor only:
-// the one with the highest term and then last_index.
+// the one with the highest last_term and then last_index.
 type ForceRecoverRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Vnode         uint32                 `protobuf:"varint,1,opt,name=vnode,proto3" json:"vnode,omitempty"`
-	Epoch         *v1.Epoch              `protobuf:"bytes,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Vnode uint32                 `protobuf:"varint,1,opt,name=vnode,proto3" json:"vnode,omitempty"`
+	Epoch *v1.Epoch              `protobuf:"bytes,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// Applied to the survivor's state machine before it leads, to make up for what it has missed.
+	Command       []byte `protobuf:"bytes,3,opt,name=command,proto3" json:"command,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1144,6 +1164,13 @@ func (x *ForceRecoverRequest) GetVnode() uint32 {
 func (x *ForceRecoverRequest) GetEpoch() *v1.Epoch {
 	if x != nil {
 		return x.Epoch
+	}
+	return nil
+}
+
+func (x *ForceRecoverRequest) GetCommand() []byte {
+	if x != nil {
+		return x.Command
 	}
 	return nil
 }
@@ -1197,7 +1224,7 @@ var File_braid_replication_v1_vnode_proto protoreflect.FileDescriptor
 
 const file_braid_replication_v1_vnode_proto_rawDesc = "" +
 	"\n" +
-	" braid/replication/v1/vnode.proto\x12\x14braid.replication.v1\x1a braid/topology/v1/topology.proto\"\xb7\x02\n" +
+	" braid/replication/v1/vnode.proto\x12\x14braid.replication.v1\x1a braid/topology/v1/topology.proto\"\xee\x02\n" +
 	"\vVnodeStatus\x12\x14\n" +
 	"\x05vnode\x18\x01 \x01(\rR\x05vnode\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x16\n" +
@@ -1208,7 +1235,10 @@ const file_braid_replication_v1_vnode_proto_rawDesc = "" +
 	"\n" +
 	"last_index\x18\a \x01(\x04R\tlastIndex\x12.\n" +
 	"\x05epoch\x18\b \x01(\v2\x18.braid.topology.v1.EpochR\x05epoch\x12;\n" +
-	"\amembers\x18\t \x03(\v2!.braid.replication.v1.VnodeMemberR\amembers\"\xcc\x01\n" +
+	"\amembers\x18\t \x03(\v2!.braid.replication.v1.VnodeMemberR\amembers\x12\x1b\n" +
+	"\tlast_term\x18\n" +
+	" \x01(\x04R\blastTerm\x12\x18\n" +
+	"\aserving\x18\v \x01(\bR\aserving\"\xcc\x01\n" +
 	"\vVnodeMember\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
 	"\areplica\x18\x02 \x01(\x04R\areplica\x123\n" +
@@ -1258,10 +1288,11 @@ const file_braid_replication_v1_vnode_proto_rawDesc = "" +
 	"\x12DeleteVnodeRequest\x12\x14\n" +
 	"\x05vnode\x18\x01 \x01(\rR\x05vnode\x12.\n" +
 	"\x05epoch\x18\x02 \x01(\v2\x18.braid.topology.v1.EpochR\x05epoch\"\x15\n" +
-	"\x13DeleteVnodeResponse\"[\n" +
+	"\x13DeleteVnodeResponse\"u\n" +
 	"\x13ForceRecoverRequest\x12\x14\n" +
 	"\x05vnode\x18\x01 \x01(\rR\x05vnode\x12.\n" +
-	"\x05epoch\x18\x02 \x01(\v2\x18.braid.topology.v1.EpochR\x05epoch\"Q\n" +
+	"\x05epoch\x18\x02 \x01(\v2\x18.braid.topology.v1.EpochR\x05epoch\x12\x18\n" +
+	"\acommand\x18\x03 \x01(\fR\acommand\"Q\n" +
 	"\x14ForceRecoverResponse\x129\n" +
 	"\x06status\x18\x01 \x01(\v2!.braid.replication.v1.VnodeStatusR\x06status*\xa0\x01\n" +
 	"\tVnodeRole\x12\x1a\n" +
