@@ -79,6 +79,18 @@ func TestABrokenRackPolicyShowsInStatusAndIsRepaired(t *testing.T) {
 	})
 }
 
+func TestALiveNodeIsRemovedOnlyOnceItsDiskIsEmpty(t *testing.T) {
+	sim.Run(t, sim.Config{Vnodes: 2}, func(t *testing.T, c *sim.Cluster) {
+		c.Produce(busy(c, 2)[0], 300)
+		leaver := c.Node("n2")
+		require.NotEmpty(t, leaver.Disk.Files(sim.SegmentFiles))
+		c.Join()
+		c.Retire(leaver)
+		require.Empty(t, leaver.Disk.Files(sim.SegmentFiles))
+		c.Verify()
+	})
+}
+
 func TestADeadNodeIsReplacedWithNoOperator(t *testing.T) {
 	sim.Run(t, sim.Config{Vnodes: 2, Tune: func(cfg *node.Config) { cfg.Rebalancer.ReplaceAfter = longEnough }}, func(t *testing.T, c *sim.Cluster) {
 		topic := busy(c, 1)[0]

@@ -184,6 +184,10 @@ func (s *Survey) Loads(reports map[uint32]*replicationv1.ReportVnodeResponse) ma
 		for id, part := range report.GetNodes() {
 			load := loads[id]
 			load.Copies += part.GetCopies()
+			if s.Up(id) {
+				// Once it is removed it gets no more orders, and would keep these for good.
+				load.Copies += part.GetRemovals()
+			}
 			load.Bytes += part.GetBytes()
 			load.Indispensable += part.GetIndispensable()
 			loads[id] = load

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,7 +56,7 @@ func (f *fetcher) fetch(ctx context.Context, from uint64) ([]byte, error) {
 		}
 		return batches, err
 	}
-	return nil, fmt.Errorf("no replica has offset %d: %w", from, errors.Join(errs...))
+	return nil, fmt.Errorf("no replica has offset %d: %w", from, cmp.Or(errors.Join(errs...), errors.New("there is no other")))
 }
 
 func (f *fetcher) fetchFrom(ctx context.Context, node string, from uint64) ([]byte, error) {

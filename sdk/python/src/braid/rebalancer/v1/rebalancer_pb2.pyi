@@ -573,7 +573,9 @@ global___AdoptResponse = AdoptResponse
 
 @typing_extensions.final
 class RecoverRequest(google.protobuf.message.Message):
-    """RecoverRequest names nodes that will never be back."""
+    """RecoverRequest names nodes that will never be back. With none, it gives up only on what is
+    damaged on every replica.
+    """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from braid.topology.v1 import topology_pb2 as braid_dot_topology_dot_v1_dot_topology__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n braid/replication/v1/vnode.proto\x12\x14\x62raid.replication.v1\x1a braid/topology/v1/topology.proto\"\xb7\x02\n\x0bVnodeStatus\x12\x14\n\x05vnode\x18\x01 \x01(\rR\x05vnode\x12\x12\n\x04node\x18\x02 \x01(\tR\x04node\x12\x16\n\x06leader\x18\x03 \x01(\tR\x06leader\x12\x12\n\x04term\x18\x04 \x01(\x04R\x04term\x12!\n\x0c\x63ommit_index\x18\x05 \x01(\x04R\x0b\x63ommitIndex\x12#\n\rapplied_index\x18\x06 \x01(\x04R\x0c\x61ppliedIndex\x12\x1d\n\nlast_index\x18\x07 \x01(\x04R\tlastIndex\x12.\n\x05\x65poch\x18\x08 \x01(\x0b\x32\x18.braid.topology.v1.EpochR\x05\x65poch\x12;\n\x07members\x18\t \x03(\x0b\x32!.braid.replication.v1.VnodeMemberR\x07members\"\xcc\x01\n\x0bVnodeMember\x12\x12\n\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n\x07replica\x18\x02 \x01(\x04R\x07replica\x12\x33\n\x04role\x18\x03 \x01(\x0e\x32\x1f.braid.replication.v1.VnodeRoleR\x04role\x12\x1c\n\treachable\x18\x04 \x01(\x08R\treachable\x12\x1f\n\x0bmatch_index\x18\x05 \x01(\x04R\nmatchIndex\x12\x1b\n\tcaught_up\x18\x06 \x01(\x08R\x08\x63\x61ughtUp\",\n\x14\x44\x65scribeVnodeRequest\x12\x14\n\x05vnode\x18\x01 \x01(\rR\x05vnode\"R\n\x15\x44\x65scribeVnodeResponse\x12\x39\n\x06status\x18\x01 \x01(\x0b\x32!.braid.replication.v1.VnodeStatusR\x06status\"+\n\x11ListVnodesRequest\x12\x16\n\x06vnodes\x18\x01 \x03(\rR\x06vnodes\"O\n\x12ListVnodesResponse\x12\x39\n\x06vnodes\x18\x01 \x03(\x0b\x32!.braid.replication.v1.VnodeStatusR\x06vnodes*\xa0\x01\n\tVnodeRole\x12\x1a\n\x16VNODE_ROLE_UNSPECIFIED\x10\x00\x12\x16\n\x12VNODE_ROLE_LEARNER\x10\x01\x12\x14\n\x10VNODE_ROLE_VOTER\x10\x02\x12\x17\n\x13VNODE_ROLE_INCOMING\x10\x03\x12\x17\n\x13VNODE_ROLE_OUTGOING\x10\x04\x12\x17\n\x13VNODE_ROLE_DEPARTED\x10\x05\x32\xe3\x01\n\x0cVnodeService\x12m\n\rDescribeVnode\x12*.braid.replication.v1.DescribeVnodeRequest\x1a+.braid.replication.v1.DescribeVnodeResponse\"\x03\x90\x02\x01\x12\x64\n\nListVnodes\x12\'.braid.replication.v1.ListVnodesRequest\x1a(.braid.replication.v1.ListVnodesResponse\"\x03\x90\x02\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n braid/replication/v1/vnode.proto\x12\x14\x62raid.replication.v1\x1a braid/topology/v1/topology.proto\"\xee\x02\n\x0bVnodeStatus\x12\x14\n\x05vnode\x18\x01 \x01(\rR\x05vnode\x12\x12\n\x04node\x18\x02 \x01(\tR\x04node\x12\x16\n\x06leader\x18\x03 \x01(\tR\x06leader\x12\x12\n\x04term\x18\x04 \x01(\x04R\x04term\x12!\n\x0c\x63ommit_index\x18\x05 \x01(\x04R\x0b\x63ommitIndex\x12#\n\rapplied_index\x18\x06 \x01(\x04R\x0c\x61ppliedIndex\x12\x1d\n\nlast_index\x18\x07 \x01(\x04R\tlastIndex\x12.\n\x05\x65poch\x18\x08 \x01(\x0b\x32\x18.braid.topology.v1.EpochR\x05\x65poch\x12;\n\x07members\x18\t \x03(\x0b\x32!.braid.replication.v1.VnodeMemberR\x07members\x12\x1b\n\tlast_term\x18\n \x01(\x04R\x08lastTerm\x12\x18\n\x07serving\x18\x0b \x01(\x08R\x07serving\"\xcc\x01\n\x0bVnodeMember\x12\x12\n\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n\x07replica\x18\x02 \x01(\x04R\x07replica\x12\x33\n\x04role\x18\x03 \x01(\x0e\x32\x1f.braid.replication.v1.VnodeRoleR\x04role\x12\x1c\n\treachable\x18\x04 \x01(\x08R\treachable\x12\x1f\n\x0bmatch_index\x18\x05 \x01(\x04R\nmatchIndex\x12\x1b\n\tcaught_up\x18\x06 \x01(\x08R\x08\x63\x61ughtUp\",\n\x14\x44\x65scribeVnodeRequest\x12\x14\n\x05vnode\x18\x01 \x01(\rR\x05vnode\"R\n\x15\x44\x65scribeVnodeResponse\x12\x39\n\x06status\x18\x01 \x01(\x0b\x32!.braid.replication.v1.VnodeStatusR\x06status\"+\n\x11ListVnodesRequest\x12\x16\n\x06vnodes\x18\x01 \x03(\rR\x06vnodes\"O\n\x12ListVnodesResponse\x12\x39\n\x06vnodes\x18\x01 \x03(\x0b\x32!.braid.replication.v1.VnodeStatusR\x06vnodes*\xa0\x01\n\tVnodeRole\x12\x1a\n\x16VNODE_ROLE_UNSPECIFIED\x10\x00\x12\x16\n\x12VNODE_ROLE_LEARNER\x10\x01\x12\x14\n\x10VNODE_ROLE_VOTER\x10\x02\x12\x17\n\x13VNODE_ROLE_INCOMING\x10\x03\x12\x17\n\x13VNODE_ROLE_OUTGOING\x10\x04\x12\x17\n\x13VNODE_ROLE_DEPARTED\x10\x05\x32\xe3\x01\n\x0cVnodeService\x12m\n\rDescribeVnode\x12*.braid.replication.v1.DescribeVnodeRequest\x1a+.braid.replication.v1.DescribeVnodeResponse\"\x03\x90\x02\x01\x12\x64\n\nListVnodes\x12\'.braid.replication.v1.ListVnodesRequest\x1a(.braid.replication.v1.ListVnodesResponse\"\x03\x90\x02\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,20 +36,20 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_VNODESERVICE'].methods_by_name['DescribeVnode']._serialized_options = b'\220\002\001'
   _globals['_VNODESERVICE'].methods_by_name['ListVnodes']._loaded_options = None
   _globals['_VNODESERVICE'].methods_by_name['ListVnodes']._serialized_options = b'\220\002\001'
-  _globals['_VNODEROLE']._serialized_start=870
-  _globals['_VNODEROLE']._serialized_end=1030
+  _globals['_VNODEROLE']._serialized_start=925
+  _globals['_VNODEROLE']._serialized_end=1085
   _globals['_VNODESTATUS']._serialized_start=93
-  _globals['_VNODESTATUS']._serialized_end=404
-  _globals['_VNODEMEMBER']._serialized_start=407
-  _globals['_VNODEMEMBER']._serialized_end=611
-  _globals['_DESCRIBEVNODEREQUEST']._serialized_start=613
-  _globals['_DESCRIBEVNODEREQUEST']._serialized_end=657
-  _globals['_DESCRIBEVNODERESPONSE']._serialized_start=659
-  _globals['_DESCRIBEVNODERESPONSE']._serialized_end=741
-  _globals['_LISTVNODESREQUEST']._serialized_start=743
-  _globals['_LISTVNODESREQUEST']._serialized_end=786
-  _globals['_LISTVNODESRESPONSE']._serialized_start=788
-  _globals['_LISTVNODESRESPONSE']._serialized_end=867
-  _globals['_VNODESERVICE']._serialized_start=1033
-  _globals['_VNODESERVICE']._serialized_end=1260
+  _globals['_VNODESTATUS']._serialized_end=459
+  _globals['_VNODEMEMBER']._serialized_start=462
+  _globals['_VNODEMEMBER']._serialized_end=666
+  _globals['_DESCRIBEVNODEREQUEST']._serialized_start=668
+  _globals['_DESCRIBEVNODEREQUEST']._serialized_end=712
+  _globals['_DESCRIBEVNODERESPONSE']._serialized_start=714
+  _globals['_DESCRIBEVNODERESPONSE']._serialized_end=796
+  _globals['_LISTVNODESREQUEST']._serialized_start=798
+  _globals['_LISTVNODESREQUEST']._serialized_end=841
+  _globals['_LISTVNODESRESPONSE']._serialized_start=843
+  _globals['_LISTVNODESRESPONSE']._serialized_end=922
+  _globals['_VNODESERVICE']._serialized_start=1088
+  _globals['_VNODESERVICE']._serialized_end=1315
 # @@protoc_insertion_point(module_scope)

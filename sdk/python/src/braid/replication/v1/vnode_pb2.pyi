@@ -66,6 +66,8 @@ class VnodeStatus(google.protobuf.message.Message):
     LAST_INDEX_FIELD_NUMBER: builtins.int
     EPOCH_FIELD_NUMBER: builtins.int
     MEMBERS_FIELD_NUMBER: builtins.int
+    LAST_TERM_FIELD_NUMBER: builtins.int
+    SERVING_FIELD_NUMBER: builtins.int
     vnode: builtins.int
     node: builtins.str
     """The node whose view this is."""
@@ -80,6 +82,10 @@ class VnodeStatus(google.protobuf.message.Message):
         """The highest writer epoch that the group has applied."""
     @property
     def members(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___VnodeMember]: ...
+    last_term: builtins.int
+    """The term of the entry at last_index."""
+    serving: builtins.bool
+    """False for the target of a split until it is given its arc, and while the state is being loaded."""
     def __init__(
         self,
         *,
@@ -92,9 +98,11 @@ class VnodeStatus(google.protobuf.message.Message):
         last_index: builtins.int = ...,
         epoch: braid.topology.v1.topology_pb2.Epoch | None = ...,
         members: collections.abc.Iterable[global___VnodeMember] | None = ...,
+        last_term: builtins.int = ...,
+        serving: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing_extensions.Literal["epoch", b"epoch"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing_extensions.Literal["applied_index", b"applied_index", "commit_index", b"commit_index", "epoch", b"epoch", "last_index", b"last_index", "leader", b"leader", "members", b"members", "node", b"node", "term", b"term", "vnode", b"vnode"]) -> None: ...
+    def ClearField(self, field_name: typing_extensions.Literal["applied_index", b"applied_index", "commit_index", b"commit_index", "epoch", b"epoch", "last_index", b"last_index", "last_term", b"last_term", "leader", b"leader", "members", b"members", "node", b"node", "serving", b"serving", "term", b"term", "vnode", b"vnode"]) -> None: ...
 
 global___VnodeStatus = VnodeStatus
 

@@ -1060,7 +1060,8 @@ export const AdoptResponseSchema: GenMessage<AdoptResponse, {jsonType: AdoptResp
   messageDesc(file_braid_rebalancer_v1_rebalancer, 22);
 
 /**
- * RecoverRequest names nodes that will never be back.
+ * RecoverRequest names nodes that will never be back. With none, it gives up only on what is
+ * damaged on every replica.
  *
  * @generated from message braid.rebalancer.v1.RecoverRequest
  */
@@ -1079,7 +1080,8 @@ export type RecoverRequest = Message<"braid.rebalancer.v1.RecoverRequest"> & {
 };
 
 /**
- * RecoverRequest names nodes that will never be back.
+ * RecoverRequest names nodes that will never be back. With none, it gives up only on what is
+ * damaged on every replica.
  *
  * @generated from message braid.rebalancer.v1.RecoverRequest
  */

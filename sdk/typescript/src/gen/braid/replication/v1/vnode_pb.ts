@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file braid/replication/v1/vnode.proto.
  */
 export const file_braid_replication_v1_vnode: GenFile = /*@__PURE__*/
-  fileDesc("CiBicmFpZC9yZXBsaWNhdGlvbi92MS92bm9kZS5wcm90bxIUYnJhaWQucmVwbGljYXRpb24udjEi5gEKC1Zub2RlU3RhdHVzEg0KBXZub2RlGAEgASgNEgwKBG5vZGUYAiABKAkSDgoGbGVhZGVyGAMgASgJEgwKBHRlcm0YBCABKAQSFAoMY29tbWl0X2luZGV4GAUgASgEEhUKDWFwcGxpZWRfaW5kZXgYBiABKAQSEgoKbGFzdF9pbmRleBgHIAEoBBInCgVlcG9jaBgIIAEoCzIYLmJyYWlkLnRvcG9sb2d5LnYxLkVwb2NoEjIKB21lbWJlcnMYCSADKAsyIS5icmFpZC5yZXBsaWNhdGlvbi52MS5Wbm9kZU1lbWJlciKWAQoLVm5vZGVNZW1iZXISDAoEbm9kZRgBIAEoCRIPCgdyZXBsaWNhGAIgASgEEi0KBHJvbGUYAyABKA4yHy5icmFpZC5yZXBsaWNhdGlvbi52MS5Wbm9kZVJvbGUSEQoJcmVhY2hhYmxlGAQgASgIEhMKC21hdGNoX2luZGV4GAUgASgEEhEKCWNhdWdodF91cBgGIAEoCCIlChREZXNjcmliZVZub2RlUmVxdWVzdBINCgV2bm9kZRgBIAEoDSJKChVEZXNjcmliZVZub2RlUmVzcG9uc2USMQoGc3RhdHVzGAEgASgLMiEuYnJhaWQucmVwbGljYXRpb24udjEuVm5vZGVTdGF0dXMiIwoRTGlzdFZub2Rlc1JlcXVlc3QSDgoGdm5vZGVzGAEgAygNIkcKEkxpc3RWbm9kZXNSZXNwb25zZRIxCgZ2bm9kZXMYASADKAsyIS5icmFpZC5yZXBsaWNhdGlvbi52MS5Wbm9kZVN0YXR1cyqgAQoJVm5vZGVSb2xlEhoKFlZOT0RFX1JPTEVfVU5TUEVDSUZJRUQQABIWChJWTk9ERV9ST0xFX0xFQVJORVIQARIUChBWTk9ERV9ST0xFX1ZPVEVSEAISFwoTVk5PREVfUk9MRV9JTkNPTUlORxADEhcKE1ZOT0RFX1JPTEVfT1VUR09JTkcQBBIXChNWTk9ERV9ST0xFX0RFUEFSVEVEEAUy4wEKDFZub2RlU2VydmljZRJtCg1EZXNjcmliZVZub2RlEiouYnJhaWQucmVwbGljYXRpb24udjEuRGVzY3JpYmVWbm9kZVJlcXVlc3QaKy5icmFpZC5yZXBsaWNhdGlvbi52MS5EZXNjcmliZVZub2RlUmVzcG9uc2UiA5ACARJkCgpMaXN0Vm5vZGVzEicuYnJhaWQucmVwbGljYXRpb24udjEuTGlzdFZub2Rlc1JlcXVlc3QaKC5icmFpZC5yZXBsaWNhdGlvbi52MS5MaXN0Vm5vZGVzUmVzcG9uc2UiA5ACAWIGcHJvdG8z", [file_braid_topology_v1_topology]);
+  fileDesc("CiBicmFpZC9yZXBsaWNhdGlvbi92MS92bm9kZS5wcm90bxIUYnJhaWQucmVwbGljYXRpb24udjEiigIKC1Zub2RlU3RhdHVzEg0KBXZub2RlGAEgASgNEgwKBG5vZGUYAiABKAkSDgoGbGVhZGVyGAMgASgJEgwKBHRlcm0YBCABKAQSFAoMY29tbWl0X2luZGV4GAUgASgEEhUKDWFwcGxpZWRfaW5kZXgYBiABKAQSEgoKbGFzdF9pbmRleBgHIAEoBBInCgVlcG9jaBgIIAEoCzIYLmJyYWlkLnRvcG9sb2d5LnYxLkVwb2NoEjIKB21lbWJlcnMYCSADKAsyIS5icmFpZC5yZXBsaWNhdGlvbi52MS5Wbm9kZU1lbWJlchIRCglsYXN0X3Rlcm0YCiABKAQSDwoHc2VydmluZxgLIAEoCCKWAQoLVm5vZGVNZW1iZXISDAoEbm9kZRgBIAEoCRIPCgdyZXBsaWNhGAIgASgEEi0KBHJvbGUYAyABKA4yHy5icmFpZC5yZXBsaWNhdGlvbi52MS5Wbm9kZVJvbGUSEQoJcmVhY2hhYmxlGAQgASgIEhMKC21hdGNoX2luZGV4GAUgASgEEhEKCWNhdWdodF91cBgGIAEoCCIlChREZXNjcmliZVZub2RlUmVxdWVzdBINCgV2bm9kZRgBIAEoDSJKChVEZXNjcmliZVZub2RlUmVzcG9uc2USMQoGc3RhdHVzGAEgASgLMiEuYnJhaWQucmVwbGljYXRpb24udjEuVm5vZGVTdGF0dXMiIwoRTGlzdFZub2Rlc1JlcXVlc3QSDgoGdm5vZGVzGAEgAygNIkcKEkxpc3RWbm9kZXNSZXNwb25zZRIxCgZ2bm9kZXMYASADKAsyIS5icmFpZC5yZXBsaWNhdGlvbi52MS5Wbm9kZVN0YXR1cyqgAQoJVm5vZGVSb2xlEhoKFlZOT0RFX1JPTEVfVU5TUEVDSUZJRUQQABIWChJWTk9ERV9ST0xFX0xFQVJORVIQARIUChBWTk9ERV9ST0xFX1ZPVEVSEAISFwoTVk5PREVfUk9MRV9JTkNPTUlORxADEhcKE1ZOT0RFX1JPTEVfT1VUR09JTkcQBBIXChNWTk9ERV9ST0xFX0RFUEFSVEVEEAUy4wEKDFZub2RlU2VydmljZRJtCg1EZXNjcmliZVZub2RlEiouYnJhaWQucmVwbGljYXRpb24udjEuRGVzY3JpYmVWbm9kZVJlcXVlc3QaKy5icmFpZC5yZXBsaWNhdGlvbi52MS5EZXNjcmliZVZub2RlUmVzcG9uc2UiA5ACARJkCgpMaXN0Vm5vZGVzEicuYnJhaWQucmVwbGljYXRpb24udjEuTGlzdFZub2Rlc1JlcXVlc3QaKC5icmFpZC5yZXBsaWNhdGlvbi52MS5MaXN0Vm5vZGVzUmVzcG9uc2UiA5ACAWIGcHJvdG8z", [file_braid_topology_v1_topology]);
 
 /**
  * VnodeStatus is one replica's view of its group.
@@ -70,6 +70,20 @@ export type VnodeStatus = Message<"braid.replication.v1.VnodeStatus"> & {
    * @generated from field: repeated braid.replication.v1.VnodeMember members = 9;
    */
   members: VnodeMember[];
+
+  /**
+   * The term of the entry at last_index.
+   *
+   * @generated from field: uint64 last_term = 10;
+   */
+  lastTerm: bigint;
+
+  /**
+   * False for the target of a split until it is given its arc, and while the state is being loaded.
+   *
+   * @generated from field: bool serving = 11;
+   */
+  serving: boolean;
 };
 
 /**
@@ -128,6 +142,20 @@ export type VnodeStatusJson = {
    * @generated from field: repeated braid.replication.v1.VnodeMember members = 9;
    */
   members?: VnodeMemberJson[];
+
+  /**
+   * The term of the entry at last_index.
+   *
+   * @generated from field: uint64 last_term = 10;
+   */
+  lastTerm?: string;
+
+  /**
+   * False for the target of a split until it is given its arc, and while the state is being loaded.
+   *
+   * @generated from field: bool serving = 11;
+   */
+  serving?: boolean;
 };
 
 /**
