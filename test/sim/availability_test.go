@@ -90,7 +90,7 @@ func TestAClusterOfFullDisksRefusesWritesAndStillReadsAndDeletes(t *testing.T) {
 }
 
 func TestWritesMoveAfterAFailedSync(t *testing.T) {
-	onStage(t, sim.Config{}, func(t *testing.T, s *stage) {
+	onStage(t, sim.Config{}, func(_ *testing.T, s *stage) {
 		failed := s.primary
 		for range 4 { // it stays in trouble until a probe of its disk succeeds
 			failed.Disk.FailSync(sim.SegmentStore)
@@ -190,9 +190,9 @@ func TestAGracefulStopHandsOverWithoutAFailover(t *testing.T) {
 	onStage(t, sim.Config{}, func(t *testing.T, s *stage) {
 		s.coordinateFrom(s.primary)
 		fences := s.Intercept(sim.Requests(fenceProcedure), pass)
-		s.Load.Start(workload.Mix{Topic: stagedTopic, Producers: 1, PlainProducers: 1, Tailers: 1, Pause: 20 * time.Millisecond})
+		s.Load.Start(workload.Mix{Topic: stagedTopic, Producers: 1, PlainProducers: 1, Tailers: 1, Pause: 100 * time.Millisecond})
 		for _, n := range s.Nodes() {
-			time.Sleep(300 * time.Millisecond)
+			time.Sleep(2 * time.Second) // for the segment to move on from a follower that has restarted
 			require.NoError(t, n.Stop())
 			require.NoError(t, n.Start())
 		}

@@ -353,7 +353,7 @@ func TestMoreMembersThanRangesSplitTheTopicUntilTheyLeave(t *testing.T) {
 }
 
 func TestAMemberThatLosesItsWayInRejoinsThroughAnotherNode(t *testing.T) {
-	withGroup(t, 1, func(t *testing.T, s *groupStage) {
+	withGroup(t, 1, func(_ *testing.T, s *groupStage) {
 		g := s.busy()
 		s.start(g, "a")
 		s.flowing(g)

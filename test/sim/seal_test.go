@@ -3,6 +3,7 @@ package sim_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -137,7 +138,7 @@ func TestASealWaitsForJustEnoughAnswers(t *testing.T) {
 	for replicas, needed := range map[int]int{2: 1, 3: 2, 4: 2, 5: 3} {
 		t.Run(fmt.Sprintf("%d of %d", needed, replicas), func(t *testing.T) {
 			onStage(t, sim.Config{Nodes: replicas, Replicas: replicas}, func(t *testing.T, s *stage) {
-				nodes := append(s.followers, s.primary)
+				nodes := append(slices.Clone(s.followers), s.primary)
 				s.Drop(sim.Requests(fenceProcedure, nodes[needed:]...))
 				last := s.Drop(sim.Requests(fenceProcedure, nodes[needed-1]))
 				s.Drop(func(m sim.Message) bool { return m.Of(replicationv1connect.PeerPrimaryServiceName) })
@@ -193,5 +194,28 @@ func TestALateTailCopyMakesTheOldPrimaryAcknowledgeNothing(t *testing.T) {
 
 		s.Converge()
 		require.Len(t, s.ReadAll(stagedTopic), 3)
+	})
+}
+
+func TestASealDoesNotWaitForATailThatCannotCommit(t *testing.T) {
+	onStage(t, sim.Config{}, func(t *testing.T, s *stage) {
+		s.Drop(func(m sim.Message) bool {
+			return m.Of(replicationv1connect.PeerPrimaryServiceName) && m.Caller != sim.ClientHost
+		})
+		s.Drop(sim.Requests(fenceProcedure))
+		for _, n := range s.followers {
+			s.awaitCopy(n, 3)
+		}
+		for _, n := range s.followers { // neither resumes its copy
+			n.Kill()
+			require.NoError(t, n.Start())
+		}
+		s.send()
+		s.awaitCopy(s.primary, 4)
+
+		ctx, cancel := context.WithTimeout(t.Context(), longEnough)
+		defer cancel()
+		_, err := replicationv1connect.NewPeerPrimaryServiceClient(s.primary.Conn()).Close(ctx, &replicationv1.CloseRequest{Segment: s.ref()})
+		require.ErrorContains(t, err, "too few followers")
 	})
 }

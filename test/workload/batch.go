@@ -35,7 +35,8 @@ func (w *Workload) AppendOnce(ctx context.Context, primary *connect.Client, topi
 	if err != nil {
 		return err
 	}
-	for _, refusal := range res.GetRefusals() {
+	if len(res.GetRefusals()) > 0 {
+		refusal := res.GetRefusals()[0]
 		if refusal.GetReason() != logv1.Reason_REASON_INTERRUPTED {
 			w.History.EndWrite(write, check.Refused)
 		}

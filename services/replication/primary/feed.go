@@ -102,14 +102,18 @@ func (f *feed) receive(receipt *replicationv1.Receipt) {
 		f.synced, f.moved = synced, time.Now()
 		l.count(f.node, synced)
 	}
-	if f.refused = f.refused || receipt.GetRefused(); !f.refused {
+	if f.refused || !receipt.GetRefused() {
 		return
 	}
+	f.refused = true
 	willing := 1
 	for _, other := range l.feeds {
 		if !other.refused {
 			willing++
 		}
 	}
-	l.closed = l.closed || willing < l.tracker.Quorum()
+	if willing < l.tracker.Quorum() {
+		l.closed = true
+		l.deserted.Raise()
+	}
 }

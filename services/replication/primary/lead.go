@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/braid/braid/internal/notify"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
 	"github.com/braid/braid/pkg/keyspace"
@@ -31,6 +32,7 @@ type lead struct {
 	writer     *store.Writer
 	feeds      []*feed
 	mark       segment.Mark
+	deserted   notify.Signal // so many followers have refused that the tail may never commit
 
 	mu       sync.Mutex // also guards the feeds' state
 	ledger   *record.Ledger
@@ -59,7 +61,7 @@ func newLead(p *Primary, req *replicationv1.LeadRequest) (*lead, error) {
 	l := &lead{
 		primary: p, id: spec.ID, assignment: req.GetAssignment(),
 		span: keyspace.Span{Lo: req.GetLo(), Hi: req.GetHi()}, maxBytes: req.GetMaxBytes(),
-		commit: spec.Base, end: spec.Base,
+		commit: spec.Base, end: spec.Base, deserted: notify.NewSignal(),
 		// Later than all that came before, so that a time picks whole segments in their order.
 		lastTime: req.GetLastTime() + 1,
 	}

@@ -109,6 +109,9 @@ func (p *Primary) Close(ctx context.Context, req *replicationv1.CloseRequest) (*
 		default:
 			select {
 			case <-moved:
+			case <-l.deserted:
+				l.deserted.Raise() // for the next caller
+				return nil, connect.Errorf(connect.CodeUnavailable, "too few followers still take the segment")
 			case <-ctx.Done():
 				return nil, connect.Errorf(connect.CodeUnavailable, "the segment's tail has not committed")
 			}
