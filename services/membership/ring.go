@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"connectrpc.com/connect/v2"
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/braid/braid/internal/notify"
@@ -54,13 +55,13 @@ func (h *heldRing) differs(stamp *membershipv1.RingStamp) bool {
 type ringKeeper struct {
 	cfg      Config
 	held     atomic.Pointer[heldRing]
-	merging  turn
+	merging  *semaphore.Weighted // unlike a mutex, it can be given up on when the disk hangs
 	changes  notify.Broadcast
 	onChange func()
 }
 
 func openRingKeeper(cfg Config, onChange func()) (*ringKeeper, error) {
-	k := &ringKeeper{cfg: cfg, merging: newTurn(), onChange: onChange}
+	k := &ringKeeper{cfg: cfg, merging: semaphore.NewWeighted(1), onChange: onChange}
 	k.held.Store(&heldRing{cluster: cfg.Cluster})
 
 	var stored topologyv1.Topology
@@ -82,7 +83,15 @@ func openRingKeeper(cfg Config, onChange func()) (*ringKeeper, error) {
 			"restore the whole data directory from one copy, or empty it to rejoin as a new node", cfg.Dir, topology.ClusterID(), cfg.Cluster)
 	}
 	k.held.Store(hold(topology))
+	k.warnOfRemoval(ring.Topology{}, topology)
 	return k, nil
+}
+
+// warnOfRemoval says why a node that runs and answers is given no work.
+func (k *ringKeeper) warnOfRemoval(former, next ring.Topology) {
+	if next.State(k.cfg.Node) == ring.Removed && former.State(k.cfg.Node) != ring.Removed {
+		k.cfg.Logger.Warn("this node has been removed from its cluster; stop it, or start it with an empty --data directory to join as a new node")
+	}
 }
 
 func (k *ringKeeper) current() *heldRing { return k.held.Load() }
@@ -96,10 +105,10 @@ func (k *ringKeeper) merge(ctx context.Context, message *topologyv1.Topology) er
 	if err != nil {
 		return connect.Errorf(connect.CodeInvalidArgument, "malformed ring: %v", err)
 	}
-	if err := k.merging.take(ctx); err != nil {
+	if err := k.merging.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer k.merging.release()
+	defer k.merging.Release(1)
 
 	held := k.current()
 	if err := held.admit(topology.ClusterID()); err != nil {
@@ -116,6 +125,7 @@ func (k *ringKeeper) merge(ctx context.Context, message *topologyv1.Topology) er
 	k.held.Store(next)
 	k.changes.Raise()
 	k.onChange()
+	k.warnOfRemoval(held.topology, next.topology)
 	k.cfg.Logger.Debug("took a new ring", "version", topology.Version())
 	return nil
 }

@@ -82,10 +82,10 @@ func reconfigure(stored, before, now swim.Attributes) swim.Attributes {
 // save writes the member's state, with its attributes changed by edit if that is not nil, and only
 // then lets the roster announce it.
 func (s *Service) save(ctx context.Context, edit func(swim.Attributes) error) error {
-	if err := s.saving.take(ctx); err != nil {
+	if err := s.saving.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer s.saving.release()
+	defer s.saving.Release(1)
 	attributes := s.roster.attributes(s.cfg.Node)
 	if edit != nil {
 		if err := edit(attributes); err != nil {

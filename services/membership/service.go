@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 
 	"connectrpc.com/connect/v2"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/braid/braid/internal/notify"
 	"github.com/braid/braid/pkg/gen/braid/membership/v1/membershipv1connect"
@@ -32,7 +33,7 @@ type Service struct {
 	rings  *ringKeeper
 
 	// saving is held from reading what to save until the roster knows that it is on disk.
-	saving turn
+	saving *semaphore.Weighted
 	// ringPushes counts the members still to be shown the stamp of a new ring.
 	ringPushes atomic.Int64
 	metrics    metrics
@@ -47,7 +48,7 @@ func New(cfg Config) (*Service, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, err
 	}
-	s := &Service{cfg: cfg, log: cfg.Logger, saving: newTurn(), stopped: make(chan struct{})}
+	s := &Service{cfg: cfg, log: cfg.Logger, saving: semaphore.NewWeighted(1), stopped: make(chan struct{})}
 	if err := s.restore(); err != nil {
 		return nil, err
 	}

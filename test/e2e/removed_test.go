@@ -1,0 +1,24 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/braid/braid/test/proc"
+)
+
+func TestARemovedNodeSaysSoAtOnceAndAtEachStart(t *testing.T) {
+	const warning = "this node has been removed"
+	braid := proc.Build(t)
+	first := braid.Cluster(1)[0]
+	second := braid.Serve("n2", "--join", first.Addr).AwaitReady()
+	braid = braid.At(first)
+
+	braid.Must("cluster", "drain", "n2")
+	braid.Must("cluster", "remove", "n2")
+	second.AwaitLog(warning).Restart().AwaitLive()
+	require.Equal(t, 2, strings.Count(second.Log(), warning))
+	require.NotContains(t, first.Log(), warning)
+}
