@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"runtime/debug"
 	"time"
+
+	"github.com/braid/braid/internal/notify"
 )
 
 const (
@@ -111,13 +113,6 @@ func (h *Host) poll(ctx context.Context, step func() (done bool, err error)) err
 		if err != nil || done {
 			return err
 		}
-		pause(ctx)
-	}
-}
-
-func pause(ctx context.Context) {
-	select {
-	case <-time.After(pollEvery):
-	case <-ctx.Done():
+		notify.Wait(ctx, nil, pollEvery)
 	}
 }

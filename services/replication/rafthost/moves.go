@@ -9,6 +9,7 @@ import (
 
 	"connectrpc.com/connect/v2"
 
+	"github.com/braid/braid/internal/notify"
 	"github.com/braid/braid/internal/rpc"
 	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
 	"github.com/braid/braid/pkg/gen/braid/replication/v1/replicationv1connect"
@@ -178,7 +179,7 @@ func steer[Req guardedRequest, Res any](
 		case time.Since(lastProgress) > patience:
 			return nil, connect.Errorf(connect.CodeUnavailable, "vnode %d: %s", g.vnode, s.obstacle)
 		}
-		pause(ctx)
+		notify.Wait(ctx, nil, pollEvery)
 	}
 	return nil, verdict(ctx.Err())
 }

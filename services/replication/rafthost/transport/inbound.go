@@ -59,8 +59,8 @@ func (t *Transport) accept(greeting *replicationv1.RaftGreeting) (*link, uint64,
 	t.serial++
 	l.inbound, l.silent, l.heard = t.serial, 0, false
 	t.judge(l)
-	raise(l.wake)
-	raise(l.redial)
+	l.wake.Raise()
+	l.redial.Raise()
 	return l, l.inbound, nil
 }
 
@@ -72,7 +72,7 @@ func (t *Transport) hear(l *link, serial, boot uint64, frame *replicationv1.Deli
 		return false
 	}
 	if !l.hearing() {
-		raise(l.wake)
+		l.wake.Raise()
 	}
 	l.silent, l.heard, l.unfit = 0, frame.GetHearing(), frame.GetUnfit()
 	if frame.GetWatching() {
@@ -93,6 +93,6 @@ func (t *Transport) release(l *link, serial uint64) {
 	if l.inbound == serial {
 		l.inbound = 0
 		t.judge(l)
-		raise(l.wake)
+		l.wake.Raise()
 	}
 }

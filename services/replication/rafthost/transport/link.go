@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"github.com/braid/braid/internal/notify"
 	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
 )
 
@@ -26,8 +27,8 @@ type link struct {
 	disconnect func() // ends that goroutine
 	hangUp     func() // ends its present attempt
 	open       bool   // the peer has accepted that attempt
-	wake       chan struct{}
-	redial     chan struct{}
+	wake       notify.Signal
+	redial     notify.Signal
 	queue      []*replicationv1.RaftEnvelope
 	queued     int // bytes
 
@@ -42,8 +43,8 @@ func newLink(node string) *link {
 		node:       node,
 		disconnect: func() {},
 		hangUp:     func() {},
-		wake:       make(chan struct{}, 1),
-		redial:     make(chan struct{}, 1),
+		wake:       notify.NewSignal(),
+		redial:     notify.NewSignal(),
 	}
 }
 
@@ -59,7 +60,7 @@ func (l *link) enqueue(envelopes []*replicationv1.RaftEnvelope) {
 		l.hangUp()
 		l.queue, l.queued = nil, 0
 	}
-	raise(l.wake)
+	l.wake.Raise()
 }
 
 // dequeue takes one frame's worth of messages.
@@ -73,7 +74,7 @@ func (l *link) dequeue() []*replicationv1.RaftEnvelope {
 	if len(l.queue) == 0 {
 		l.queue = nil
 	} else {
-		raise(l.wake)
+		l.wake.Raise()
 	}
 	return taken
 }

@@ -15,6 +15,7 @@ import (
 
 	"connectrpc.com/connect/v2"
 
+	"github.com/braid/braid/internal/notify"
 	"github.com/braid/braid/internal/rpc"
 	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
 )
@@ -62,7 +63,7 @@ type Peer struct {
 // Transport is one node's end of all its streams. It is safe for concurrent use.
 type Transport struct {
 	cfg     Config
-	changed chan struct{}
+	changed notify.Signal
 	tasks   sync.WaitGroup
 
 	mu       sync.Mutex
@@ -79,7 +80,7 @@ type Transport struct {
 func New(cfg Config) *Transport {
 	return &Transport{
 		cfg:      cfg,
-		changed:  make(chan struct{}, 1),
+		changed:  notify.NewSignal(),
 		links:    map[string]*link{},
 		round:    cfg.Start.GetRound(),
 		changes:  map[string]Peer{},
@@ -142,7 +143,7 @@ func (t *Transport) SetUnfit(unfit bool) {
 	defer t.mu.Unlock()
 	t.unfit = unfit
 	for _, l := range t.links {
-		raise(l.wake)
+		l.wake.Raise()
 	}
 }
 
@@ -183,7 +184,7 @@ func (t *Transport) tick() {
 			l.down = 0
 			l.hangUp()
 		}
-		raise(l.wake)
+		l.wake.Raise()
 	}
 }
 
@@ -210,7 +211,7 @@ func (t *Transport) judge(l *link) {
 	if peer != l.peer {
 		l.peer = peer
 		t.changes[l.node] = peer
-		raise(t.changed)
+		t.changed.Raise()
 	}
 }
 
@@ -220,11 +221,4 @@ func take[V any](from map[string]V) map[string]V {
 	}
 	defer clear(from)
 	return maps.Clone(from)
-}
-
-func raise(signal chan struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
-	}
 }
