@@ -10,10 +10,7 @@ import (
 	"github.com/braid/braid/internal/auth/pki"
 )
 
-const (
-	defaultCertsDir = "braid-certs"
-	day             = 24 * time.Hour
-)
+const defaultCertsDir = "braid-certs"
 
 func certsCommand() *cobra.Command {
 	cmd := &cobra.Command{

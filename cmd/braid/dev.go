@@ -61,6 +61,7 @@ func printWelcome(w io.Writer, cluster *devcluster.Cluster, dataDir string) {
   %[4]s consume orders%[5]s
   %[4]s cluster status%[5]s
 
+The console is at http://%[1]s
 Press Ctrl-C to stop.
 `, cluster.Addr(), len(cluster.Addrs()), dataDir, braid, addr)
 }

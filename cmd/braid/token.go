@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"time"
 
@@ -41,15 +40,12 @@ A token with no rights can read metrics, members and the ring.`,
 	flags.Func("produce", "allow producing to topics with these `prefixes`", appendPrefixes(&prefixes.Produce))
 	flags.Func("consume", "allow consuming topics with these `prefixes`", appendPrefixes(&prefixes.Consume))
 	flags.Func("admin", "allow anything on topics with these `prefixes`", appendPrefixes(&prefixes.Admin))
-	expires := flags.String("expires", "30d", "how long the token lasts, such as 12h or 90d")
+	lifetime := age(30 * day)
+	flags.Var(&lifetime, "expires", "how long the token lasts, such as 12h or 90d")
 	keyFile := flags.String("key", filepath.Join(defaultCertsDir, pki.SigningKeyFile), "PEM `file` of the signing key")
 	out := outputFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		lifetime, err := parseLifetime(*expires)
-		if err != nil {
-			return usageErrorf("--expires %q is not a duration such as 12h or 90d", *expires)
-		}
 		key, err := pki.ReadSigningKey(*keyFile)
 		if errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("%w; give --key the %s that `braid certs` made", err, pki.SigningKeyFile)
@@ -57,7 +53,7 @@ A token with no rights can read metrics, members and the ring.`,
 		if err != nil {
 			return err
 		}
-		text, grant, err := token.Issue(key, args[0], prefixes, lifetime)
+		text, grant, err := token.Issue(key, args[0], prefixes, time.Duration(lifetime))
 		if err != nil {
 			return err
 		}
@@ -83,14 +79,6 @@ func appendPrefixes(to *[]string) func(string) error {
 		}
 		return nil
 	}
-}
-
-func parseLifetime(text string) (time.Duration, error) {
-	if number, inDays := strings.CutSuffix(text, "d"); inDays {
-		days, err := strconv.ParseUint(number, 10, 16)
-		return time.Duration(days) * day, err
-	}
-	return time.ParseDuration(text)
 }
 
 func tokenInspectCommand() *cobra.Command {

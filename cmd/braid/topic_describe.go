@@ -50,7 +50,7 @@ func topicRows(t *table, d *logv1.DescribeTopicResponse) {
 	settingsRows(t, d.GetTopic())
 	t.row("Vnode", d.GetVnode())
 	t.row("Records", humanize.Comma(int64(d.GetRecords())))
-	t.row("Size", humanize.Bytes(d.GetBytes()))
+	t.row("Size", humanize.IBytes(d.GetBytes()))
 	t.line("")
 	segments := d.GetSegments()
 	rangeRows(t, d.GetRanges(), segments)
@@ -124,7 +124,7 @@ func segmentRows(t *table, segments []*logv1.Segment, names map[string]string) {
 			replicas = append(replicas, name)
 		}
 		state := strings.ToLower(strings.TrimPrefix(s.GetState().String(), "SEGMENT_STATE_"))
-		t.row(s.GetNumber(), s.GetRange(), state, s.GetBase(), s.GetEnd(), humanize.Bytes(s.GetBytes()), strings.Join(replicas, ", "))
+		t.row(s.GetNumber(), s.GetRange(), state, s.GetBase(), s.GetEnd(), humanize.IBytes(s.GetBytes()), strings.Join(replicas, ", "))
 	}
 }
 
@@ -139,7 +139,7 @@ func copyRows(t *table, d *logv1.DescribeSegmentResponse, names map[string]strin
 		} else if c.GetFenced() {
 			state = "fenced"
 		}
-		t.row(cmp.Or(names[c.GetNode()], c.GetNode()), c.GetEnd(), humanize.Bytes(c.GetBytes()), state)
+		t.row(cmp.Or(names[c.GetNode()], c.GetNode()), c.GetEnd(), humanize.IBytes(c.GetBytes()), state)
 	}
 }
 
