@@ -35,6 +35,8 @@ type Coordinator struct {
 	logger  *slog.Logger
 	locks   locks
 	mending notify.Signal // there may be copies to fill, move or delete
+	// unfillable holds the keys of segments for which a node could not get a whole copy.
+	unfillable sync.Map
 
 	mu       sync.Mutex
 	shunned  map[string]time.Time // nodes that failed as primary, and when

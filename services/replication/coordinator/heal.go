@@ -8,6 +8,7 @@ import (
 	"connectrpc.com/connect/v2"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/braid/braid/internal/fault"
 	"github.com/braid/braid/internal/notify"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
@@ -17,7 +18,7 @@ import (
 
 const (
 	healEvery = time.Second
-	// healRest lets changes gather between passes.
+	// healRest lets changes gather between passes. A long pass rests ten times as long as it took.
 	healRest = 2 * time.Millisecond
 	// A node is given fillsPerRound fills at a time, and runs fillsAtOnce of them together.
 	fillsPerRound, fillsAtOnce = 64, 8
@@ -32,6 +33,7 @@ func (c *Coordinator) heal(ctx context.Context) {
 		round    int
 	)
 	for {
+		began := time.Now()
 		for node, fills := range c.incomplete() {
 			// A round may not reach them all, and ones that cannot succeed must not starve the rest.
 			round++
@@ -41,7 +43,8 @@ func (c *Coordinator) heal(ctx context.Context) {
 		}
 		c.collect()
 		repairer.pass(ctx, c)
-		if !notify.Wait(ctx, c.mending, healEvery) || !notify.Wait(ctx, nil, healRest) {
+		rest := min(max(healRest, 10*time.Since(began)), healEvery)
+		if !notify.Wait(ctx, nil, rest) || !notify.Wait(ctx, c.mending, healEvery-rest) {
 			return
 		}
 	}
@@ -74,6 +77,9 @@ func (c *Coordinator) incomplete() map[string][]fill {
 }
 
 func (c *Coordinator) fillAll(ctx context.Context, fills []fill) error {
+	if _, err := c.service.Monitor.Status(ctx, fills[0].replica.GetNode()); err != nil {
+		return err
+	}
 	var group errgroup.Group
 	group.SetLimit(fillsAtOnce)
 	for _, f := range fills {
@@ -89,9 +95,14 @@ func (c *Coordinator) fill(ctx context.Context, f fill) error {
 	_, err := c.copiesOn(f.replica.GetNode()).Fill(ctx, &replicationv1.FillRequest{
 		Assignment: assignment(f.topic, f.segment, f.replica), End: f.segment.GetEnd(), Sources: sources, Sealed: true,
 	})
+	key := segmentKey{f.topic.ID(), f.segment.GetNumber()}
+	if fault.Reason(err) == logv1.Reason_REASON_BAD_COPY {
+		c.unfillable.Store(key, true)
+	}
 	if err != nil {
 		return err
 	}
+	c.unfillable.Delete(key)
 	return c.changeReplicas(ctx, f.topic, &replicationv1.ChangeReplicas{Segment: f.segment.GetNumber(), Confirm: []*logv1.Replica{f.replica}})
 }
 

@@ -45,7 +45,11 @@ func (c *Coordinator) report(up func(node) bool) *replicationv1.ReportVnodeRespo
 		t.Topics, t.Ranges = t.Topics+1, t.Ranges+uint64(topic.Info.GetRanges())
 		policy := t.roster.policy(topic.Settings())
 		for segment := range topic.Segments() {
-			t.add(segment, policy, survey.bytes(topic, segment), !metadata.Sealed(segment) && survey.of(topic, segment).GetLagging())
+			_, troubled := c.unfillable.Load(segmentKey{topic.ID(), segment.GetNumber()})
+			if !metadata.Sealed(segment) {
+				troubled = survey.of(topic, segment).GetLagging()
+			}
+			t.add(segment, policy, survey.bytes(topic, segment), troubled)
 		}
 	}
 	for _, removal := range c.Machine.Removals(math.MaxInt) {
@@ -61,7 +65,8 @@ func (t tally) load(node string) *replicationv1.NodeLoad {
 	return t.Nodes[node]
 }
 
-func (t tally) add(segment *logv1.Segment, policy placement.Policy, bytes uint64, lagging bool) {
+// add counts a segment, which is troubled if it is open and a follower lags, or sealed and a fill has failed.
+func (t tally) add(segment *logv1.Segment, policy placement.Policy, bytes uint64, troubled bool) {
 	t.Segments, t.Bytes = t.Segments+1, t.Bytes+bytes
 	// needed copies keep it readable, or let it be sealed. Until the first replica confirms a
 	// sealed segment, all that is known is that a quorum holds it.
@@ -69,7 +74,7 @@ func (t tally) add(segment *logv1.Segment, policy placement.Policy, bytes uint64
 	if n := len(segment.GetReplicas()); !metadata.Sealed(segment) {
 		t.OpenSegments++
 		needed, counts = quorum.Size(n), func(*logv1.Replica) bool { return true }
-	} else if !slices.ContainsFunc(segment.GetReplicas(), counts) {
+	} else if !troubled && !slices.ContainsFunc(segment.GetReplicas(), counts) {
 		needed, counts = quorum.Answers(n), func(*logv1.Replica) bool { return true }
 	}
 	var good []string
@@ -80,7 +85,7 @@ func (t tally) add(segment *logv1.Segment, policy placement.Policy, bytes uint64
 			good = append(good, n.ID)
 		}
 	}
-	if len(good) < policy.Replicas || lagging || metadata.Sealed(segment) && needed > 1 {
+	if len(good) < policy.Replicas || !metadata.Sealed(segment) && troubled || metadata.Sealed(segment) && needed > 1 {
 		t.UnderReplicated++
 	}
 	vital := good
