@@ -15,7 +15,7 @@ import (
 )
 
 // DefaultMaxUncommitted is the default of [MemberConfig.MaxUncommitted].
-const DefaultMaxUncommitted = 100_000
+const DefaultMaxUncommitted = 1_000_000
 
 // MemberConfig configures a member of a consumer group. The zero value suits most uses.
 type MemberConfig struct {
