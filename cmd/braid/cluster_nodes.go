@@ -18,7 +18,7 @@ func clusterAttrCommand(r *remote) *cobra.Command {
 	return &cobra.Command{
 		Use:     "attr NODE KEY=VALUE...",
 		Short:   "Set attributes of a running node; an empty value deletes one",
-		Example: "  braid cluster attr node-4 rack=b disk=",
+		Example: "  braid cluster attr n4 rack=b disk=",
 		Args:    cobra.MinimumNArgs(2),
 		RunE: onCluster(r, func(ctx context.Context, c *clusterCall) error {
 			request := &membershipv1.SetAttributesRequest{Node: c.args[0], Attributes: map[string]string{}}

@@ -6,8 +6,8 @@
 //
 //	braid dev --nodes 4
 //	go run ./examples/shard
-//	braid cluster attr node-1 cache=on    # and node-2, node-3, node-4
-//	braid cluster attr node-1 cache=      # its shards move away, and no key is lost
+//	braid cluster attr n1 cache=on    # and n2, n3, n4
+//	braid cluster attr n1 cache=      # its shards move away, and no key is lost
 package main
 
 import (
