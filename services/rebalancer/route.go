@@ -10,6 +10,7 @@ import (
 
 	"github.com/braid/braid/internal/etcd"
 	"github.com/braid/braid/internal/fault"
+	"github.com/braid/braid/internal/notify"
 	"github.com/braid/braid/internal/rpc"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 	rebalancerv1 "github.com/braid/braid/pkg/gen/braid/rebalancer/v1"
@@ -81,7 +82,7 @@ func onHolder[Req, Res any](ctx context.Context, s *Service, patience time.Durat
 		if err == nil {
 			res, err = attempt(holder)
 		}
-		if connect.CodeOf(err) != connect.CodeUnavailable || time.Now().After(deadline) || !pause(ctx, wait) {
+		if connect.CodeOf(err) != connect.CodeUnavailable || time.Now().After(deadline) || !notify.Wait(ctx, nil, wait) {
 			return res, err
 		}
 	}

@@ -20,6 +20,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/braid/braid/internal/etcd"
+	"github.com/braid/braid/internal/notify"
 	"github.com/braid/braid/pkg/gen/braid/rebalancer/v1/rebalancerv1connect"
 	"github.com/braid/braid/pkg/ring"
 	"github.com/braid/braid/services/rebalancer/survey"
@@ -111,7 +112,7 @@ func (s *Service) Run(ctx context.Context) error {
 			trouble = err.Error()
 			s.log.WarnContext(ctx, "not holding the lease", "error", err)
 		}
-		pause(ctx, campaignPause)
+		notify.Wait(ctx, nil, campaignPause)
 	}
 }
 
@@ -144,14 +145,4 @@ func (s *Service) describeEtcd(ctx context.Context) (etcd.Description, error) {
 			"etcd does not answer (%v): start it, or move to another with `braid cluster adopt`", err)
 	}
 	return description, nil
-}
-
-// pause waits for d, and reports false if ctx ends first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"connectrpc.com/connect/v2"
 
+	"github.com/braid/braid/internal/notify"
 	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
 	"github.com/braid/braid/pkg/gen/braid/replication/v1/replicationv1connect"
 	"github.com/braid/braid/pkg/rebalance"
@@ -52,7 +53,7 @@ func command[R any](ctx context.Context, timeout time.Duration, replicas []strin
 		switch code := connect.CodeOf(err); {
 		case err == nil:
 			return result, nil
-		case code == connect.CodeAborted, code == connect.CodeInvalidArgument, code == connect.CodeFailedPrecondition, !pause(ctx, wait):
+		case code == connect.CodeAborted, code == connect.CodeInvalidArgument, code == connect.CodeFailedPrecondition, !notify.Wait(ctx, nil, wait):
 			return none, err
 		}
 	}
