@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"strings"
 	"time"
 
@@ -12,10 +11,7 @@ import (
 	"github.com/braid/braid/pkg/client"
 )
 
-const (
-	defaultClientTimeout = 30 * time.Second
-	completionTimeout    = 2 * time.Second
-)
+const defaultClientTimeout = 30 * time.Second
 
 // clientFlags are the flags of the commands that use the Go client.
 type clientFlags struct {
@@ -58,25 +54,6 @@ func (f *clientFlags) run(do func(cmd *cobra.Command, c *client.Client, args []s
 		defer c.Close()
 		return do(cmd, c, args)
 	}
-}
-
-// completeTopic offers the cluster's topics for a command's first argument.
-func (f *clientFlags) completeTopic(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
-	defer cancel()
-	cmd.SetContext(ctx)
-	var names []cobra.Completion
-	list := f.run(func(_ *cobra.Command, c *client.Client, _ []string) error {
-		topics, err := c.ListTopics(ctx, prefix)
-		for _, topic := range topics {
-			names = append(names, topic.GetName())
-		}
-		return err
-	})
-	if len(args) == 0 && (completeFlags(cmd, nil) != nil || list(cmd, nil) != nil) {
-		return nil, cobra.ShellCompDirectiveError
-	}
-	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
 // formatFlags say how a line holds a record.

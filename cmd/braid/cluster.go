@@ -10,9 +10,9 @@ import (
 
 	"connectrpc.com/connect/v2"
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/braid/braid/internal/notify"
 	rebalancerv1 "github.com/braid/braid/pkg/gen/braid/rebalancer/v1"
 	"github.com/braid/braid/pkg/gen/braid/rebalancer/v1/rebalancerv1connect"
 	"github.com/braid/braid/pkg/placement"
@@ -29,6 +29,11 @@ func clusterCommand() *cobra.Command {
 		clusterDrainCommand(r), clusterRemoveCommand(r),
 		clusterVerifyCommand(r), clusterAdoptCommand(r), clusterRecoverCommand(r),
 	)
+	for _, sub := range cmd.Commands() {
+		if strings.Contains(sub.Use, "NODE") {
+			sub.ValidArgsFunction = r.completeNode
+		}
+	}
 	return cmd
 }
 
@@ -69,57 +74,15 @@ func (c *clusterCall) report(value any, format string, args ...any) error {
 	return c.print(c.cmd, value, func(t *table) { t.row(fmt.Sprintf(format, args...)) })
 }
 
-// clusterPolicyFlags are the fields of a placement policy.
-type clusterPolicyFlags struct {
-	flags      *pflag.FlagSet
-	replicas   uint32
-	spreadBy   string
-	require    map[string]string
-	minDomains uint32
-	hard       bool
-}
-
-func addClusterPolicyFlags(cmd *cobra.Command, defaults placement.Policy) *clusterPolicyFlags {
-	p := &clusterPolicyFlags{flags: cmd.Flags()}
-	p.flags.Uint32Var(&p.replicas, "replicas", uint32(defaults.Replicas), "how many copies to keep")
-	p.flags.StringVar(&p.spreadBy, "spread-by", defaults.SpreadBy, "spread the copies over the values of this `attribute`")
-	p.flags.StringToStringVar(&p.require, "require", nil, "use only nodes with these attributes, as `key=value`")
-	p.flags.Uint32Var(&p.minDomains, "min-domains", 0, "count copies in fewer values of --spread-by as a violation")
-	p.flags.BoolVar(&p.hard, "hard", false, "refuse to place copies where --min-domains cannot be met")
-	return p
-}
-
-func (p *clusterPolicyFlags) policy() placement.Policy {
-	return placement.Policy{Replicas: int(p.replicas), SpreadBy: p.spreadBy, Require: p.require, MinDomains: int(p.minDomains), Hard: p.hard}
-}
-
-// change holds the flags that were given, or is nil if none was.
-func (p *clusterPolicyFlags) change() *rebalancerv1.PolicyChange {
-	if !slices.ContainsFunc([]string{"replicas", "spread-by", "require", "min-domains", "hard"}, p.flags.Changed) {
-		return nil
-	}
-	change := &rebalancerv1.PolicyChange{Require: p.require}
-	if p.flags.Changed("replicas") {
-		change.Replicas = &p.replicas
-	}
-	if p.flags.Changed("spread-by") {
-		change.SpreadBy = &p.spreadBy
-	}
-	if p.flags.Changed("min-domains") {
-		change.MinDomains = &p.minDomains
-	}
-	if p.flags.Changed("hard") {
-		change.Hard = &p.hard
-	}
-	return change
-}
-
 func clusterInitCommand(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init",
 		Short: "Wait for enough nodes and form the cluster; harmless when repeated",
+		Example: `  braid cluster init
+  braid cluster init --nodes 5 --spread-by zone
+  braid cluster init --replicas 1`,
 	}
-	policy := addClusterPolicyFlags(cmd, placement.Policy{Replicas: rebalancer.DefaultReplicas, SpreadBy: rebalancer.DefaultSpreadBy})
+	policy := addPolicyFlags(cmd, placement.Policy{Replicas: rebalancer.DefaultReplicas, SpreadBy: rebalancer.DefaultSpreadBy})
 	vnodes := cmd.Flags().Uint32("vnodes", rebalancer.DefaultVnodes, "how many raft groups share the topics' metadata")
 	nodes := cmd.Flags().Uint32("nodes", 0, "wait for this many storage nodes, if that is more than --replicas")
 	timeout := cmd.Flags().Duration("timeout", 2*time.Minute, "how long to wait")
@@ -153,14 +116,7 @@ func clusterInitCommand(r *remote) *cobra.Command {
 }
 
 // nextPoll waits a moment, and reports false if ctx ends first.
-func nextPoll(ctx context.Context) bool {
-	select {
-	case <-time.After(250 * time.Millisecond):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
+func nextPoll(ctx context.Context) bool { return notify.Wait(ctx, nil, 250*time.Millisecond) }
 
 // enumWord turns STATUS_ALIVE into "alive".
 func enumWord(value fmt.Stringer) string {

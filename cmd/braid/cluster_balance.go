@@ -128,7 +128,7 @@ their own. Only the flags that are given change, and existing replicas follow.
   braid cluster policy --spread-by zone --min-domains 2 --hard
   braid cluster policy --for vnodes --require disk=ssd`,
 	}
-	flags := addClusterPolicyFlags(cmd, placement.Policy{})
+	flags := addPolicyFlags(cmd, placement.Policy{})
 	scope := choiceFlag(cmd, "for", "", "which policy to change", "both", "vnodes", "topics")
 	cmd.RunE = onCluster(r, func(ctx context.Context, c *clusterCall) error {
 		var (
@@ -165,6 +165,8 @@ func clusterReshardCommand(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "reshard --vnodes N",
 		Short: "Grow the ring by splitting vnodes while they serve",
+		Example: `  braid cluster reshard --vnodes 32
+  braid cluster reshard --abort`,
 	}
 	vnodes := cmd.Flags().Uint32("vnodes", 0, "how many vnodes to grow to")
 	abort := cmd.Flags().Bool("abort", false, "stop growing, and abort the split in flight")

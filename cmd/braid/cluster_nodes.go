@@ -45,7 +45,9 @@ func clusterDrainCommand(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "drain NODE",
 		Short: "Move every vnode and segment off a node, which serves meanwhile",
-		Args:  cobra.ExactArgs(1),
+		Example: `  braid cluster drain n2
+  braid cluster drain n2 --cancel`,
+		Args: cobra.ExactArgs(1),
 	}
 	cancel := cmd.Flags().Bool("cancel", false, "stop draining, and let the node take replicas again")
 	detach := detachFlag(cmd)
@@ -94,15 +96,16 @@ func clusterDrainCommand(r *remote) *cobra.Command {
 
 func clusterRemoveCommand(r *remote) *cobra.Command {
 	return &cobra.Command{
-		Use:   "remove NODE",
-		Short: "Retire a drained or dead node for good, unless data or a quorum would be lost",
-		Args:  cobra.ExactArgs(1),
+		Use:     "remove NODE",
+		Short:   "Retire a drained or dead node for good, unless data or a quorum would be lost",
+		Example: `  braid cluster drain n2 && braid cluster remove n2`,
+		Args:    cobra.ExactArgs(1),
 		RunE: onCluster(r, func(ctx context.Context, c *clusterCall) error {
 			res, err := c.Remove(ctx, &rebalancerv1.RemoveRequest{Node: c.args[0]})
 			if err != nil {
 				return err
 			}
-			return c.report(res, "%s is removed. Its host can join again only with an empty data directory.", res.GetName())
+			return c.report(res, "%s is removed, so stop it if it runs. Its host can join again only with an empty data directory.", res.GetName())
 		}),
 	}
 }

@@ -132,8 +132,9 @@ stand down, now or whenever they return.`,
 
 func clusterRecoverCommand(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "recover [NODE...]",
-		Short: "Give up on nodes that held a majority, and carry on from the survivors",
+		Use:     "recover [NODE...]",
+		Short:   "Give up on nodes that held a majority, and carry on from the survivors",
+		Example: `  braid cluster recover n2 n3 --dry-run`,
 		Long: `Give up on nodes that are gone for good, where they held the majority of a vnode
 or of an open segment, or every copy of a sealed one. This can lose acknowledged
 records, so it first lists what is at stake. If a node can be started again, do

@@ -49,6 +49,8 @@ func clusterStatusCommand(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Tell whether the data is safe, and what is going on",
+		Example: `  braid cluster status
+  braid cluster status --wait 5m`,
 		Long: `Tell whether the data is safe, and what is going on.
 
 It exits with 0 when everything is available and fully replicated, with 3 when

@@ -20,11 +20,11 @@ type topicFlags struct {
 	minRanges, maxRanges uint32
 	age                  age
 	bytes                byteSize
-	policy               *clusterPolicyFlags
+	policy               *policyFlags
 }
 
 func addTopicFlags(cmd *cobra.Command) *topicFlags {
-	f := &topicFlags{flags: cmd.Flags(), policy: addClusterPolicyFlags(cmd, placement.Policy{})}
+	f := &topicFlags{flags: cmd.Flags(), policy: addPolicyFlags(cmd, placement.Policy{})}
 	f.flags.Uint32Var(&f.minRanges, "ranges", 0, "the initial and least number of ranges (1 in a new topic)")
 	f.flags.Uint32Var(&f.maxRanges, "max-ranges", 0, "the most ranges that the topic may grow to (64 in a new topic)")
 	f.flags.Var(&f.age, "retention-age", "remove records older than this, such as 36h or 7d (0 keeps everything)")

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -15,7 +16,14 @@ func TestARemovedNodeSaysSoAtOnceAndAtEachStart(t *testing.T) {
 	first := braid.Cluster(1)[0]
 	second := braid.Serve("n2", "--join", first.Addr).AwaitReady()
 	braid = braid.At(first)
+	proc.Await(t, "n1 to list n2", func() error {
+		if status := braid.Run("cluster", "status").Stdout; !strings.Contains(status, "\nn2 ") {
+			return errors.New(status)
+		}
+		return nil
+	})
 
+	require.Equal(t, "n1\nn2\n:4\n", braid.Must("__complete", "cluster", "drain", "n"), "what a shell offers")
 	braid.Must("cluster", "drain", "n2")
 	braid.Must("cluster", "remove", "n2")
 	second.AwaitLog(warning).Restart().AwaitLive()
