@@ -305,12 +305,15 @@ func manyTopics(ctx context.Context, s system, duration time.Duration) ([]figure
 		return nil, err
 	}
 	records := newSource(1 << 10)
+	if err := conn.stream(ctx, topics, records.size, records.take(n)); err != nil { // a first record for each, untimed
+		return nil, err
+	}
 	start = time.Now()
 	if err := conn.stream(ctx, topics, records.size, records.until(before(start.Add(duration)))); err != nil {
 		return nil, err
 	}
 	return []figure{
-		row{"Produce 1 KiB over 1,000 topics", perSecond, 3}.rate(records.written.Load(), records.size, time.Since(start)),
+		row{"Produce 1 KiB over 1,000 topics", perSecond, 3}.rate(records.written.Load()-n, records.size, time.Since(start)),
 		created,
 		{row{"Memory per node, 1,000 empty topics", mebibytes, 2}, idle.residentMiB},
 		{row{"Idle CPU per node, 1,000 empty topics", percent, 5}, 100 * idle.cpuSeconds / rest.Seconds()},

@@ -24,7 +24,7 @@ func Embed(ctx context.Context, dir, identity string, logger *slog.Logger) (*Cli
 	cfg.InitialClusterToken = identity
 	cfg.ListenPeerUrls, cfg.ListenClientUrls = nil, nil
 	// A lone member still waits out an election timeout at each start, by default over a second.
-	cfg.TickMs, cfg.ElectionMs = 20, 100
+	cfg.TickMs, cfg.ElectionMs = 50, 250
 	// Only the newest ring is ever read.
 	cfg.AutoCompactionMode, cfg.AutoCompactionRetention = embed.CompactorModeRevision, "100"
 	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(errorsTo(logger))

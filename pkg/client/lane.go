@@ -12,7 +12,7 @@ import (
 
 const (
 	// eagerBatches is how many batches may be on their way before the next one waits to fill up.
-	eagerBatches = 1
+	eagerBatches = 2
 	// recordOverhead is about what the encoding adds to a record.
 	recordOverhead = 32
 )

@@ -23,13 +23,13 @@ import (
 // Time is counted in beats that this process was awake for, so that a pause of its own does not
 // make its peers look silent.
 const (
-	beat = 100 * time.Millisecond
+	beat = 150 * time.Millisecond
 	// A peer is down after this many beats of silence.
-	silentBeats = 7
+	silentBeats = 5
 	// A stream to a peer that stays down is opened anew, in case its address has changed.
-	redialBeats = 30
+	redialBeats = 20
 	// A stream that neither end has a use for is closed.
-	unusedBeats = 100
+	unusedBeats = 66
 )
 
 // Config configures a Transport. The callbacks are called with no lock held.
