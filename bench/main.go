@@ -23,7 +23,7 @@ import (
 )
 
 // runTimeout bounds one run of one workload.
-const runTimeout = 15 * time.Minute
+const runTimeout = 7 * time.Minute
 
 type options struct {
 	workloads *regexp.Regexp

@@ -227,7 +227,7 @@ func (c *natsConnection) read(ctx context.Context, topic string, n int, started 
 		if n--; n == 0 {
 			close(done)
 		}
-	}, jetstream.PullMaxMessages(natsWindow))
+	}, jetstream.PullMaxMessagesWithBytesLimit(natsWindow, natsWindowBytes))
 	if err != nil {
 		return err
 	}
