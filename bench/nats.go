@@ -22,7 +22,9 @@ const (
 	natsName = "NATS"
 	// natsWindow and natsWindowBytes bound what a publisher has in flight.
 	natsWindow, natsWindowBytes = 4000, 16 << 20
-	natsPatience                = time.Minute
+	// natsPullBytes keeps the consumers of one connection under the backlog at which a server drops it.
+	natsPullBytes = 5 << 20
+	natsPatience  = time.Minute
 )
 
 // natsCluster syncs before every acknowledgement, as Braid does. A topic is a stream.
@@ -227,7 +229,7 @@ func (c *natsConnection) read(ctx context.Context, topic string, n int, started 
 		if n--; n == 0 {
 			close(done)
 		}
-	}, jetstream.PullMaxMessagesWithBytesLimit(natsWindow, natsWindowBytes))
+	}, jetstream.PullMaxMessagesWithBytesLimit(natsWindow, natsPullBytes))
 	if err != nil {
 		return err
 	}

@@ -29,7 +29,7 @@ type ProducerConfig struct {
 // which it took them, and each is stored once however often it has to be sent.
 //
 // It is safe for concurrent use, and batches best when shared. It has no timer: what gathers
-// while one batch is on its way goes in the next. An idle one holds no goroutine or buffer, and
+// while earlier batches are on their way goes in the next. An idle one holds no goroutine or buffer, and
 // it needs no closing.
 type Producer struct {
 	client         *Client

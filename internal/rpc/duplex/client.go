@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -51,9 +52,7 @@ func (t Transport) upgrade(ctx context.Context, spec connect.Spec, socket net.Co
 	// The content type has a refusal come in the JSON of a unary call.
 	header := http.Header{"Connection": {"Upgrade"}, "Upgrade": {protocol}, "Content-Type": {"application/json"}}
 	if info, ok := connect.CallInfoForClientContext(ctx); ok {
-		for name, values := range info.RequestHeader().All() {
-			header[name] = values
-		}
+		maps.Insert(header, info.RequestHeader().All())
 	}
 	t.Stamp(header)
 	req := &http.Request{Method: http.MethodPost, URL: &url.URL{Host: t.Addr, Path: spec.Procedure}, Header: header}

@@ -32,7 +32,9 @@ func (c *Coordinator) seal(ctx context.Context, topic *metadata.Topic, id uint64
 		return topic, nil
 	}
 	extent, err := c.closeOnPrimary(ctx, topic, segment)
-	if err != nil {
+	if ctx.Err() != nil { // the fault is not the primary's
+		return nil, ctx.Err()
+	} else if err != nil {
 		return c.failOver(ctx, topic, segment, err)
 	}
 	return c.commitSeal(ctx, topic, &replicationv1.SealSegment{Segment: segment.GetNumber(), Extent: extent}, "roll")

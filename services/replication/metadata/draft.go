@@ -55,7 +55,7 @@ func (d *draft) apply(cmd *replicationv1.Command) error {
 	}
 }
 
-var errUnknownCommand = connect.NewError(connect.CodeUnimplemented, "this version of Braid does not know the command")
+var errUnknownCommand = connect.NewError(connect.CodeInvalidArgument, "the command changes nothing that it names")
 
 // finish forgets the closed ranges that hold nothing: cursors do not need them.
 func (d *draft) finish() *Topic {

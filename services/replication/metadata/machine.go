@@ -6,6 +6,7 @@
 package metadata
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -63,11 +64,15 @@ func newState(arc keyspace.Span, dormant bool) state {
 	}
 }
 
-// Apply runs one encoded Command and returns a Result.
+// Apply runs one encoded Command and returns a Result. For a command that it cannot understand it
+// returns an error instead: refusing what other replicas carry out would set this one apart.
 func (m *Machine) Apply(data []byte) any {
 	cmd := &replicationv1.Command{}
 	if err := proto.Unmarshal(data, cmd); err != nil {
-		return Result{Err: fmt.Errorf("decode command: %w", err)}
+		return fmt.Errorf("decode command: %w", err)
+	}
+	if len(cmd.ProtoReflect().GetUnknown()) > 0 {
+		return errors.New("the log holds a command of a later version of Braid; upgrade this node")
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()

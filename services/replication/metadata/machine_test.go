@@ -8,6 +8,7 @@ import (
 
 	"connectrpc.com/connect/v2"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -247,4 +248,10 @@ func TestACursorFollowsEachKeyThroughAnyHistoryAndExpiresOnlyIfItMissedSomething
 			more = h.step()
 		}
 	}
+}
+
+func TestACommandOfALaterVersionIsNotPassedOver(t *testing.T) {
+	unknownField := protowire.AppendVarint(protowire.AppendTag(nil, 999, protowire.VarintType), 1)
+	err, _ := withTopic(t).Apply(unknownField).(error)
+	require.ErrorContains(t, err, "upgrade")
 }

@@ -116,6 +116,9 @@ func (r *replica) executeProposal(body *replicationv1.RaftProposal) {
 		if isCommand && refusal == nil {
 			result = r.group.machine.Apply(command.Command)
 		}
+		if err, fatal := result.(error); fatal {
+			return err
+		}
 		if waiter != nil {
 			waiter.done <- outcome{result, refusal}
 		}

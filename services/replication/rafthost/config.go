@@ -18,7 +18,8 @@ import (
 // calls at once. The machine does its own locking against readers.
 type Machine interface {
 	// Apply runs a committed command. Its result goes to the proposer. The machine may keep the
-	// command's bytes, but not change them.
+	// command's bytes, but not change them. A result that is an error says that the machine cannot
+	// follow the log, and stops the node.
 	Apply(command []byte) any
 	// Snapshot encodes the whole state.
 	Snapshot() ([]byte, error)

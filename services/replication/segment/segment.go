@@ -21,11 +21,6 @@ func ID(ref *replicationv1.SegmentRef) store.ID {
 	return store.ID{Topic: ref.GetTopicId(), Segment: ref.GetNumber()}
 }
 
-// Ref is the wire's name for id.
-func Ref(id store.ID) *replicationv1.SegmentRef {
-	return &replicationv1.SegmentRef{TopicId: id.Topic, Number: id.Segment}
-}
-
 // Spec is the store's form of an assignment.
 func Spec(a *replicationv1.Assignment) store.Spec {
 	return store.Spec{ID: ID(a.GetSegment()), TopicName: a.GetTopic(), Base: a.GetBase(), Assigned: a.GetAssigned()}

@@ -3,6 +3,7 @@ package store
 import (
 	"sync"
 
+	"github.com/braid/braid/internal/notify"
 	"github.com/braid/braid/services/replication/store/inventory"
 )
 
@@ -16,7 +17,7 @@ const (
 
 // commitQueue holds the copies that have small appends for the journal.
 type commitQueue struct {
-	wake chan struct{}
+	wake notify.Signal
 
 	mu       sync.Mutex
 	replicas []*replica
@@ -26,7 +27,7 @@ func (q *commitQueue) push(r *replica) {
 	q.mu.Lock()
 	q.replicas = append(q.replicas, r)
 	q.mu.Unlock()
-	signal(q.wake)
+	q.wake.Raise()
 }
 
 // swap takes the queue, and leaves it the memory of an earlier one.
@@ -37,13 +38,6 @@ func (q *commitQueue) swap(spent []*replica) []*replica {
 	taken := q.replicas
 	q.replicas = spent[:0]
 	return taken
-}
-
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
 }
 
 // schedule sends the copy's unsynced bytes on their way. It needs r.mu.

@@ -160,7 +160,7 @@ func (s *Store) Delete(ctx context.Context, id ID, version uint64) error {
 		// their space. A crash in between leaves a damaged copy, and the removal unconfirmed.
 		err := errors.Join(s.disk.Remove(r.path()), s.disk.Remove(r.indexPath()))
 		s.handles.drop(id)
-		signal(s.space.stale)
+		s.space.stale.Raise()
 		return errors.Join(err, s.disk.SyncDir(s.cfg.FS.PathDir(r.path())))
 	})
 }

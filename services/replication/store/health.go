@@ -10,6 +10,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.opentelemetry.io/otel/metric"
+
+	"github.com/braid/braid/internal/notify"
 )
 
 const (
@@ -26,12 +28,12 @@ type space struct {
 	// allowance is how much may be written before the measurement is stale. Fast writers
 	// would otherwise run through the reserve between two ticks.
 	allowance atomic.Int64
-	stale     chan struct{}
+	stale     notify.Signal
 }
 
 func (p *space) consume(bytes int64) {
 	if p.allowance.Add(-bytes) < 0 {
-		signal(p.stale)
+		p.stale.Raise()
 	}
 }
 

@@ -25,6 +25,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/metric/noop"
 
+	"github.com/braid/braid/internal/notify"
 	"github.com/braid/braid/services/replication/store/disk"
 	"github.com/braid/braid/services/replication/store/inventory"
 	"github.com/braid/braid/services/replication/store/journal"
@@ -127,9 +128,9 @@ func Open(cfg Config) (*Store, error) {
 		inventory:  inv,
 		journal:    journal.Dir{Disk: d, Path: cfg.FS.PathJoin(cfg.Dir, journalDir), FileBytes: cfg.JournalBytes},
 		handles:    newHandles(cfg.FS, cfg.OpenFiles),
-		commits:    commitQueue{wake: make(chan struct{}, 1)},
+		commits:    commitQueue{wake: notify.NewSignal()},
 		backlog:    backlog{limit: cfg.QueueBytes},
-		space:      space{stale: make(chan struct{}, 1)},
+		space:      space{stale: notify.NewSignal()},
 		slots:      make(chan struct{}, diskSlots),
 		scratch:    sync.Pool{New: func() any { return new(stretch) }},
 		replicas:   map[ID]*replica{},
