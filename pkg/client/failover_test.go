@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"connectrpc.com/connect/v2"
@@ -178,17 +179,21 @@ func TestTimeoutSaysWhichRecordsAreInDoubtAndTheProducerGoesOn(t *testing.T) {
 		p := r.dial(client.Config{Timeout: 3 * time.Second}).Producer(topic, client.ProducerConfig{})
 		require.NoError(t, p.Produce(r.ctx, counted(0)))
 		held := r.Hold(sim.Replies(logv1connect.BatchServiceAppendProcedure))
-		first := make(chan error, 1)
-		require.NoError(t, p.SendFunc(r.ctx, counted(1), func(err error) { first <- err }))
-		<-held.Hit()
+		inFlight := make(chan error, 2) // a third batch waits for one of these
+		for n := range cap(inFlight) {
+			require.NoError(t, p.SendFunc(r.ctx, counted(1+n), func(err error) { inFlight <- err }))
+			synctest.Wait()
+		}
 		err := p.Produce(r.ctx, counted(1000))
 		requireFailure(t, err, logv1.Reason_REASON_UNSPECIFIED, false)
 		require.ErrorContains(t, err, "gave up after 3s")
-		requireFailure(t, <-first, logv1.Reason_REASON_UNSPECIFIED, true)
+		for range cap(inFlight) {
+			requireFailure(t, <-inFlight, logv1.Reason_REASON_UNSPECIFIED, true)
+		}
 
 		held.Lift()
-		require.NoError(t, p.Produce(r.ctx, counted(2)))
-		requireCounted(t, r.readAll(), 3)
+		require.NoError(t, p.Produce(r.ctx, counted(3)))
+		requireCounted(t, r.readAll(), 4)
 	})
 }
 
