@@ -67,6 +67,9 @@ func (e evidence) judgeData(f *findings, res *rebalancerv1.GetStatusResponse) {
 	}
 	contents := res.GetContents()
 	if n := contents.GetUnavailableSegments(); n > 0 {
+		if len(down) == 0 {
+			remedy, command = " Every node is up, so no copy is whole. To see what can be kept:", "recover --dry-run"
+		}
 		f.add(unavailable, command, "%s unavailable.%s", count(n, "segment is", "segments are"), remedy)
 	}
 
