@@ -51,7 +51,7 @@ func (d *draft) update(given *logv1.TopicSettings) error {
 	}
 	s := d.Settings()
 	s.MinRanges = cmp.Or(given.MinRanges, s.MinRanges)
-	s.MaxRanges = cmp.Or(given.MaxRanges, proto.Uint32(max(s.GetMaxRanges(), min(s.GetMinRanges(), MaxRanges))))
+	s.MaxRanges = cmp.Or(given.MaxRanges, new(max(s.GetMaxRanges(), min(s.GetMinRanges(), MaxRanges))))
 	s.RetentionAge = cmp.Or(given.RetentionAge, s.RetentionAge)
 	s.RetentionBytes = cmp.Or(given.RetentionBytes, s.RetentionBytes)
 	s.Placement = cmp.Or(given.Placement, s.Placement)
