@@ -62,10 +62,11 @@ func run(ctx context.Context, o options) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	build := exec.CommandContext(ctx, "go", "build", "-o", dir, "github.com/braid/braid/cmd/braid", "github.com/nats-io/nats-server/v2")
-	build.Stderr = os.Stderr
-	if err := build.Run(); err != nil {
-		return fmt.Errorf("build the servers: %w", err)
+	// Each is built with the dependencies of its own module.
+	for module, program := range map[string]string{"..": "./cmd/braid", ".": "github.com/nats-io/nats-server/v2"} {
+		if err := output(exec.CommandContext(ctx, "go", "-C", module, "build", "-o", dir, program)); err != nil {
+			return err
+		}
 	}
 	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, req *http.Request) { _, _ = io.Copy(io.Discard, req.Body) }))
 	defer collector.Close()
