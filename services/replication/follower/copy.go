@@ -29,15 +29,15 @@ type openCopy struct {
 func (c *openCopy) take(shipment *replicationv1.Shipment, out *outbox, tracer trace.Tracer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	// A new stream repeats what the old one may have lost, and may have missed a receipt.
-	resumed := c.out != out
+	resumed, before := c.out != out, c.end
 	c.out, c.commit = out, max(c.commit, shipment.GetCommit())
 	if !c.refused {
 		if err := c.append(shipment.GetBatches()); err != nil {
 			c.refuse(err.Error())
 		}
 	}
-	if c.refused || resumed {
+	// A primary on a new stream, or one that repeats itself, may have missed a receipt.
+	if c.refused || resumed || c.end == before && len(shipment.GetBatches()) > 0 {
 		c.report()
 	}
 	if c.refused {

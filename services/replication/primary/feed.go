@@ -86,6 +86,11 @@ func (f *feed) next(buf []byte) *replicationv1.Shipment {
 func (f *feed) rewind() {
 	f.lead.mu.Lock()
 	defer f.lead.mu.Unlock()
+	f.repeat()
+}
+
+// repeat sends again all that has no receipt. It needs the lead's lock.
+func (f *feed) repeat() {
 	f.sent, f.told = f.synced, 0
 	f.wake()
 }

@@ -250,7 +250,11 @@ func (l *lead) progress() *replicationv1.Progress {
 	}
 	for _, f := range l.feeds {
 		p.Refused = p.Refused || f.refused
-		p.Lagging = p.Lagging || f.refused || f.synced < l.end && time.Since(f.moved) > lagAfter
+		stuck := f.synced < l.end && time.Since(f.moved) > lagAfter
+		p.Lagging = p.Lagging || f.refused || stuck
+		if stuck && f.sent == l.end { // its receipt may have gone to a stream that was ending
+			f.repeat()
+		}
 	}
 	return p
 }
