@@ -5,6 +5,7 @@
 package follower
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -54,7 +55,8 @@ func (f *Follower) Replicate(ctx context.Context, stream replicationv1connect.Pe
 		} else if err != nil {
 			return err
 		}
-		if err := f.store.WaitRoom(ctx); err != nil {
+		// ctx has ended if receipts can no longer be sent, and the primary must then open a new stream.
+		if err := cmp.Or(ctx.Err(), f.store.WaitRoom(ctx)); err != nil {
 			return err
 		}
 		for _, shipment := range req.GetShipments() {

@@ -1,6 +1,7 @@
 package primary
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -39,7 +40,7 @@ func (p *Primary) Append(ctx context.Context, stream logv1connect.BatchServiceAp
 		if count := len(req.GetAppends()); count > maxUnanswered {
 			return connect.Errorf(connect.CodeResourceExhausted, "the request has %d batches and the limit is %d", count, maxUnanswered)
 		}
-		if err := errors.Join(s.await(ctx, maxUnanswered), p.Store.WaitRoom(ctx)); err != nil {
+		if err := cmp.Or(ctx.Err(), s.await(ctx, maxUnanswered), p.Store.WaitRoom(ctx)); err != nil {
 			return err
 		}
 		s.owe(len(req.GetAppends()))
