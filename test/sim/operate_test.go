@@ -3,6 +3,7 @@ package sim_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -102,7 +103,9 @@ func TestADeadNodeIsReplacedWithNoOperator(t *testing.T) {
 		require.GreaterOrEqual(t, time.Since(died), longEnough)
 		awaitSegments(c, topic, "has left it", func(_ *logv1.Segment, on map[*sim.Node]bool) bool { return len(on) == 3 && !on[dead] })
 		c.Settle()
-		require.Equal(t, []string{"n1", "n3", "n4"}, placedOn(c))
+		c.Eventually("the ring has followed the last move", func(context.Context) error {
+			return expect(slices.Equal(placedOn(c), []string{"n1", "n3", "n4"}), "it names %v", placedOn(c))
+		})
 		c.Verify()
 	})
 }

@@ -153,9 +153,26 @@ func (r *replica) campaign(term uint64) {
 	}
 	if !able || s.attempts > 0 {
 		r.notifyAll(replicationv1.RaftNotice_RAFT_NOTICE_INQUIRY, term)
+		r.askSuccessors()
 	}
 	r.schedule(s.retry())
 	s.attempts++
+}
+
+// askSuccessors turns to the nodes that the ring names and this replica does not know. If all
+// the members that it knows have been replaced too, only they can tell it of its removal.
+// The inquiry names no replica, so that is the one answer it can get.
+func (r *replica) askSuccessors() {
+	if r.host.cfg.Locate == nil {
+		return
+	}
+	for _, node := range r.host.cfg.Locate(r.vnode) {
+		if r.roster.On(node) == nil && node != r.host.cfg.Node {
+			e := r.envelopeTo(0)
+			e.Body = &replicationv1.RaftEnvelope_Notice{Notice: replicationv1.RaftNotice_RAFT_NOTICE_INQUIRY}
+			r.host.mail(node, e)
+		}
+	}
 }
 
 // noteVote sees each answer as it leaves the replica, and gives way to whoever gets its vote.
