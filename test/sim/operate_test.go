@@ -51,8 +51,11 @@ func TestAOneNodeClusterGrowsInPlaceToThreeReplicas(t *testing.T) {
 		awaitSegments(c, topic, "has three replicas", func(_ *logv1.Segment, on map[*sim.Node]bool) bool { return len(on) == 3 })
 		c.Converge()
 
+		// The client was given only n1's address, and learns the others when it is next told of a segment.
+		before := len(c.ReadAll(topic))
+		require.GreaterOrEqual(t, before, 300)
 		c.Node("n1").Crash()
-		require.GreaterOrEqual(t, len(c.ReadAll(topic)), 300)
+		require.GreaterOrEqual(t, len(c.ReadAll(topic)), before)
 		c.Verify()
 	})
 }
