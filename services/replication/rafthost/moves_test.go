@@ -141,6 +141,7 @@ func TestAMoveNeverGivesUpTheQuorum(t *testing.T) {
 	runGroup(t, "a b c d", func(t *testing.T, c *cluster, leader *node) {
 		down, up := c.followers(leader)
 		down.kill()
+		synctest.Wait() // for the leader to see the connection close
 		requireCode(t, connect.CodeUnavailable, c.remove(up.id, ""))
 		requireCode(t, connect.CodeFailedPrecondition, c.remove(up.id, "d"))
 		requireCode(t, connect.CodeInvalidArgument, c.remove(up.id, up.id))
