@@ -177,7 +177,7 @@ func (r *replica) transferTo(id uint64) {
 	t.transfer = r.host.after(transferTimeout, func() {
 		if r.tenure == t {
 			r.raft.TransferLeader(r.id) // ends the other transfer
-			r.touch()
+			r.advance()                 // submits what has waited, before this turn can begin the next
 		}
 	})
 }
