@@ -25,11 +25,9 @@ e2e: ## Run the tests that start real processes
 SEEDS ?= 2000
 CHAOS ?= 10m
 
-# -v shows which seeds were running if a node panics. A process keeps some memory of every seed,
-# so each runs only a hundred.
+# -v shows which seeds were running if a node panics.
 soak: ## Run SEEDS simulated schedules, then real-process chaos for CHAOS
-	for first in $$(seq 1 100 $(SEEDS)); do left=$$(($(SEEDS) + 1 - first)); \
-		go test -count 1 -timeout 0 -v ./test/sim/schedule -seed $$first -seeds $$((left < 100 ? left : 100)) || exit; done
+	go test -count 1 -timeout 0 -v ./test/sim/schedule -seeds $(SEEDS)
 	go test -count 1 -timeout 0 -v ./test/chaos -for $(CHAOS)
 
 bench: ## Measure Braid beside NATS

@@ -3,6 +3,7 @@ package schedule_test
 import (
 	"flag"
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"testing"
 
@@ -21,6 +22,9 @@ func TestNoScheduleBreaksAGuarantee(t *testing.T) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
 			schedule.Run(t, seed)
+			// A sync.Pool keeps its owner, and so a whole cluster, for two collections. Left to the
+			// pacer, these would come ever more seldom.
+			runtime.GC()
 		})
 	}
 }
