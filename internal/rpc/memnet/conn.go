@@ -7,6 +7,8 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"github.com/braid/braid/internal/notify"
 )
 
 // conn is one end of a connection. One goroutine reads it at a time.
@@ -20,7 +22,7 @@ type conn struct {
 	deadline time.Time // for reads; writes never wait
 	closed   bool
 	reset    bool
-	wake     signal
+	wake     notify.Signal
 }
 
 // packet is one write on its way, or with no data the sender's close.
@@ -30,7 +32,7 @@ type packet struct {
 }
 
 func (n *Network) newConn(out link, local addr) *conn {
-	c := &conn{network: n, out: out, local: local, wake: make(signal, 1)}
+	c := &conn{network: n, out: out, local: local, wake: notify.NewSignal()}
 	n.conns[c] = struct{}{}
 	return c
 }
@@ -74,7 +76,7 @@ func (c *conn) take(p []byte) (int, error) {
 
 // wait releases the network's lock until something may have changed.
 func (c *conn) wait(until time.Time) {
-	changed := c.network.changed
+	changed := c.network.changed.Next()
 	c.network.mu.Unlock()
 	defer c.network.mu.Lock()
 	var timeout <-chan time.Time
@@ -103,7 +105,7 @@ func (c *conn) Write(p []byte) (int, error) {
 func (c *conn) send(data []byte) {
 	if !c.peer.closed {
 		c.peer.inbox = append(c.peer.inbox, packet{data, time.Now().Add(c.network.delays[c.out])})
-		c.peer.wake.raise()
+		c.peer.wake.Raise()
 	}
 }
 
@@ -131,14 +133,14 @@ func (c *conn) closeLocked() {
 	c.closed, c.inbox = true, nil
 	delete(c.network.conns, c)
 	c.send(nil)
-	c.wake.raise()
+	c.wake.Raise()
 }
 
 func (c *conn) SetReadDeadline(t time.Time) error {
 	c.network.mu.Lock()
 	defer c.network.mu.Unlock()
 	c.deadline = t
-	c.wake.raise()
+	c.wake.Raise()
 	return nil
 }
 

@@ -13,6 +13,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/braid/braid/internal/notify"
 )
 
 // Network connects hosts by name. Create it inside the bubble that uses it.
@@ -23,7 +25,7 @@ type Network struct {
 	cuts      map[link]bool
 	isolated  map[string]bool
 	delays    map[link]time.Duration
-	changed   chan struct{} // closed and replaced when a fault starts or ends
+	changed   notify.Broadcast // when a fault starts or ends
 	lastPort  int
 }
 
@@ -38,7 +40,6 @@ func New() *Network {
 		cuts:      map[link]bool{},
 		isolated:  map[string]bool{},
 		delays:    map[link]time.Duration{},
-		changed:   make(chan struct{}),
 		lastPort:  32767,
 	}
 }
@@ -87,8 +88,7 @@ func (n *Network) change(apply func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	apply()
-	close(n.changed)
-	n.changed = make(chan struct{})
+	n.changed.Raise()
 }
 
 func (n *Network) blocked(l link) bool {
@@ -128,7 +128,7 @@ func (h Host) Listen(address string) (net.Listener, error) {
 	if n.listeners[local.String()] != nil {
 		return nil, opError("listen", local, syscall.EADDRINUSE)
 	}
-	l := &listener{network: n, addr: local, wake: make(signal, 1)}
+	l := &listener{network: n, addr: local, wake: notify.NewSignal()}
 	n.listeners[local.String()] = l
 	return l, nil
 }
@@ -143,7 +143,7 @@ func (h Host) Dial(ctx context.Context, address string) (net.Conn, error) {
 	n, out, back := h.network, link{h.name, remote}, link{remote, h.name}
 	n.mu.Lock()
 	for n.blocked(out) || n.blocked(back) {
-		changed := n.changed
+		changed := n.changed.Next()
 		n.mu.Unlock()
 		select {
 		case <-changed:
@@ -160,7 +160,7 @@ func (h Host) Dial(ctx context.Context, address string) (net.Conn, error) {
 	client, server := n.newConn(out, n.freeAddr(h.name)), n.newConn(back, l.addr)
 	client.peer, server.peer = server, client
 	l.backlog = append(l.backlog, server)
-	l.wake.raise()
+	l.wake.Raise()
 	return client, nil
 }
 
@@ -169,7 +169,7 @@ type listener struct {
 	addr    addr
 	backlog []*conn
 	closed  bool
-	wake    signal
+	wake    notify.Signal
 }
 
 func (l *listener) Accept() (net.Conn, error) {
@@ -199,7 +199,7 @@ func (l *listener) Close() error {
 	for _, c := range l.backlog {
 		c.closeLocked()
 	}
-	l.wake.raise()
+	l.wake.Raise()
 	return nil
 }
 
@@ -212,14 +212,4 @@ func (a addr) String() string { return string(a) }
 
 func opError(op string, a addr, err error) error {
 	return &net.OpError{Op: op, Net: a.Network(), Addr: a, Err: err}
-}
-
-// signal wakes one waiter, now or when it next waits.
-type signal chan struct{}
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
 }
