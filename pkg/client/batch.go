@@ -13,11 +13,8 @@ import (
 	"github.com/braid/braid/pkg/record"
 )
 
-const (
-	batchBits = 20
-	// batchBytes is the size at which a batch is full. Only a larger record makes a larger one.
-	batchBytes = 1 << batchBits
-)
+// batchBytes is the size at which a batch is full. Only a larger record makes a larger one.
+const batchBytes = 1 << 20
 
 // batch is records on their way to one range. Its producer's lock guards it until it is settled.
 type batch struct {

@@ -22,6 +22,7 @@ import (
 	"connectrpc.com/connect/v2"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/braid/braid/internal/buffers"
 	"github.com/braid/braid/internal/notify"
 	"github.com/braid/braid/internal/rpc"
 	"github.com/braid/braid/pkg/record"
@@ -82,7 +83,7 @@ type Client struct {
 	shut    context.CancelFunc
 
 	unacknowledged budget
-	buffers        buffers
+	buffers        buffers.Pool
 
 	mu      sync.Mutex
 	streams map[rpc.Target]*appendStream

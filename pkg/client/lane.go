@@ -51,7 +51,7 @@ func (l *lane) fits(r *Record) bool {
 func (l *lane) add(ctx context.Context, r *Record, hash uint64) *batch {
 	p := l.producer
 	if l.builder.Count() == 0 {
-		l.builder.Reset(p.client.buffers.get(max(l.sizeHint, record.HeaderSize+r.Size()+recordOverhead)))
+		l.builder.Reset(p.client.buffers.Get(max(l.sizeHint, record.HeaderSize+r.Size()+recordOverhead)))
 		l.push(&batch{hash: hash})
 	}
 	b := l.queue[len(l.queue)-1]
@@ -155,7 +155,7 @@ func (l *lane) settle(b *batch, err *ProduceError) {
 // release gives back what b holds. A stream may still be reading a batch that has had no answer.
 func (l *lane) release(b *batch) {
 	if b.attempt == nil {
-		l.producer.client.buffers.put(b.data)
+		l.producer.client.buffers.Put(b.data)
 	}
 	b.data = nil
 	l.producer.charge(-b.bytes)

@@ -2,7 +2,7 @@
 // HTTP/1.1 request has upgraded. Handlers, interceptors, the port and TLS are those of any other
 // call. It exists for the streams that batches travel on: HTTP/2 copies each byte six times
 // on its way through, and hands each message between four goroutines. Here a batch is read
-// from the socket into the memory that it stays in, by the goroutine that wants it.
+// from the socket by the goroutine that wants it.
 //
 // Each side writes frames, which begin with a kind. Sizes are big-endian u32.
 //
@@ -10,7 +10,8 @@
 //	end      the size and bytes of a verdict: nothing for success, or a Connect code and a text
 //	ping     nothing
 //
-// The payloads of a message are the bytes fields of the elements of its lists.
+// The payloads of a message are the bytes fields of the elements of its lists. Those of a
+// message that was received are valid until the next Receive.
 package duplex
 
 import (
@@ -27,6 +28,8 @@ import (
 	"connectrpc.com/connect/v2"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/braid/braid/internal/buffers"
 )
 
 // protocol is the token of the Upgrade header.
@@ -46,6 +49,8 @@ const (
 	silentAfter = 5 * time.Second
 )
 
+var payloadBuffers buffers.Pool
+
 // conn is either end of a stream. One goroutine may send while another receives.
 type conn struct {
 	socket   net.Conn
@@ -54,7 +59,8 @@ type conn struct {
 
 	in       *bufio.Reader
 	received []byte
-	verdict  error // once the other side has ended
+	lent     [][]byte // the payloads of the last message
+	verdict  error    // once the other side has ended
 
 	sending sync.Mutex
 	out     *bufio.Writer
@@ -156,6 +162,11 @@ func (c *conn) writeSized(data []byte) {
 
 // receive reads the next message. After the last it returns io.EOF, or the other side's verdict.
 func (c *conn) receive(msg proto.Message) error {
+	for _, payload := range c.lent {
+		payloadBuffers.Put(payload)
+	}
+	clear(c.lent)
+	c.lent = c.lent[:0]
 	for c.verdict == nil {
 		kind, err := c.in.ReadByte()
 		switch {
@@ -188,6 +199,7 @@ func (c *conn) readMessage(msg proto.Message) (err error) {
 		var payload []byte
 		if err == nil {
 			payload, err = c.readSized(nil, room)
+			c.lent = append(c.lent, payload)
 		}
 		holder.Set(field, protoreflect.ValueOfBytes(payload))
 		room -= len(payload)
@@ -206,7 +218,7 @@ func (c *conn) readVerdict() error {
 	}
 }
 
-// readSized reads into buf if that has the room, and otherwise into new memory.
+// readSized reads into buf if that has the room, and otherwise into a pooled buffer.
 func (c *conn) readSized(buf []byte, limit int) ([]byte, error) {
 	prefix, err := c.in.Peek(4)
 	if err != nil {
@@ -218,7 +230,7 @@ func (c *conn) readSized(buf []byte, limit int) ([]byte, error) {
 	}
 	_, _ = c.in.Discard(len(prefix)) // they have been peeked
 	if int64(cap(buf)) < size {
-		buf = make([]byte, size)
+		buf = payloadBuffers.Get(int(size))
 	}
 	if _, err := io.ReadFull(c.in, buf[:size]); err != nil {
 		return nil, broken(err)

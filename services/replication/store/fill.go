@@ -50,7 +50,7 @@ type filling struct {
 
 // step adds those of the fetched batches that the copy still lacks, and flushes it.
 func (f *filling) step(ctx context.Context, fetched []byte) (view, error) {
-	// The tail may keep the bytes, and the step may outlast ctx.
+	// The step may outlast ctx.
 	fetched = slices.Clone(fetched)
 	var v view
 	err := f.store.visit(ctx, f.id, func(r *replica) error {

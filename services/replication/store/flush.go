@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/braid/braid/services/replication/store/disk"
 	"github.com/braid/braid/services/replication/store/inventory"
@@ -35,7 +34,7 @@ func (r *replica) flush() error {
 		r.mu.Unlock()
 		return nil
 	}
-	from, end, chunks := c.tail.start, c.end, slices.Clone(c.tail.chunks)
+	from, end, chunks := c.tail.start, c.end, c.tail.pieces()
 	inPlace := r.entry.Is(inventory.Filed) && !c.spoiled
 	r.mu.Unlock()
 
@@ -56,7 +55,7 @@ func (r *replica) flush() error {
 		r.fail(err)
 		return c.failed
 	}
-	c.tail.drop(end.bytes)
+	c.tail.drop(end.bytes, &r.store.buffers)
 	r.advance(end)
 	if c.tail.size > 0 {
 		return nil

@@ -83,7 +83,7 @@ func (r *replica) load() error {
 	if unmarked := found.acceptUnmarked(); len(unmarked) > 0 {
 		// These bytes may be only in the page cache, or there after a failed sync that left
 		// them looking clean, so they count only once they have been written again.
-		c.tail.keep(unmarked)
+		c.tail.add(unmarked, &r.store.buffers)
 		c.summary = found.summary
 	}
 

@@ -124,18 +124,14 @@ func (r *replica) replace(c *content) {
 	r.epoch++
 }
 
-// extend adds batches that continue at the end. It keeps the slice if it is large.
+// extend adds batches that continue at the end.
 func (r *replica) extend(batches []byte) {
 	c, size := r.content, int64(len(batches))
 	c.latest = c.end
 	for b := range record.Batches(batches) {
 		c.observe(b)
 	}
-	if size >= r.store.largeBytes {
-		c.tail.keep(batches)
-	} else {
-		c.tail.copyIn(batches)
-	}
+	c.tail.add(batches, &r.store.buffers)
 	r.store.backlog.add(size)
 	r.store.space.consume(size)
 }

@@ -25,6 +25,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/metric/noop"
 
+	"github.com/braid/braid/internal/buffers"
 	"github.com/braid/braid/internal/notify"
 	"github.com/braid/braid/services/replication/store/disk"
 	"github.com/braid/braid/services/replication/store/inventory"
@@ -92,6 +93,7 @@ type Store struct {
 	backlog    backlog
 	space      space
 	slots      chan struct{}
+	buffers    buffers.Pool // for tails
 	scratch    sync.Pool
 	gauges     metric.Registration
 

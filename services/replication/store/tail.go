@@ -1,34 +1,47 @@
 package store
 
-import "slices"
+import (
+	"slices"
 
-// maxChunkBytes bounds the room that a tail keeps for appends to come.
-const maxChunkBytes = 64 << 10
+	"github.com/braid/braid/internal/buffers"
+)
 
-// tail is the last bytes of a copy, in memory. Bytes never change once they are in it.
+const (
+	// maxSpareBytes bounds the room that a tail keeps for appends to come.
+	maxSpareBytes = 64 << 10
+	maxChunkBytes = 1 << 20
+)
+
+// tail is the last bytes of a copy, in memory. A byte stays where it is until it is dropped.
 type tail struct {
 	start  int64 // the position of the first byte
 	size   int64
 	chunks [][]byte
+	// dropped is how much of the first chunk lies before start.
+	dropped int
 }
 
-// keep adds data without copying it.
-func (t *tail) keep(data []byte) {
-	t.chunks = append(t.chunks, slices.Clip(data))
+// add appends a copy of data.
+func (t *tail) add(data []byte, pool *buffers.Pool) {
+	spare := int(min(t.size/2, maxSpareBytes))
 	t.size += int64(len(data))
-}
-
-// copyIn adds a copy of data, so that a small append does not pin the message it came in.
-func (t *tail) copyIn(data []byte) {
-	t.size += int64(len(data))
-	if len(t.chunks) > 0 {
+	for len(data) > 0 {
+		if n := len(t.chunks); n == 0 || len(t.chunks[n-1]) == cap(t.chunks[n-1]) {
+			t.chunks = append(t.chunks, pool.Get(min(max(len(data), spare), maxChunkBytes)))
+		}
 		last := &t.chunks[len(t.chunks)-1]
 		fits := min(len(data), cap(*last)-len(*last))
 		*last, data = append(*last, data[:fits]...), data[fits:]
 	}
-	if len(data) > 0 {
-		t.chunks = append(t.chunks, append(make([]byte, 0, max(len(data), int(min(t.size, maxChunkBytes)))), data...))
+}
+
+// pieces is the bytes that the tail has now. They are valid until the next drop.
+func (t *tail) pieces() [][]byte {
+	pieces := slices.Clone(t.chunks)
+	if len(pieces) > 0 {
+		pieces[0] = pieces[0][t.dropped:]
 	}
+	return pieces
 }
 
 // read fills p from a position. The tail must hold all of it.
@@ -44,13 +57,13 @@ func (t *tail) read(p []byte, at int64) {
 }
 
 // drop forgets what lies before a position.
-func (t *tail) drop(to int64) {
-	n, whole := to-t.start, 0
-	t.start, t.size = to, t.size-n
-	for ; whole < len(t.chunks) && int64(len(t.chunks[whole])) <= n; whole++ {
-		n -= int64(len(t.chunks[whole]))
+func (t *tail) drop(to int64, pool *buffers.Pool) {
+	t.dropped += int(to - t.start)
+	t.start, t.size = to, t.size-(to-t.start)
+	spent := 0
+	for ; spent < len(t.chunks) && len(t.chunks[spent]) <= t.dropped; spent++ {
+		t.dropped -= len(t.chunks[spent])
+		pool.Put(t.chunks[spent])
 	}
-	if t.chunks = slices.Delete(t.chunks, 0, whole); n > 0 {
-		t.chunks[0] = t.chunks[0][n:]
-	}
+	t.chunks = slices.Delete(t.chunks, 0, spent)
 }

@@ -63,7 +63,7 @@ func (w *Writer) enter() {
 }
 
 // Append adds stamped batches that continue at End, and whose bodies the caller has checked.
-// It never blocks. The slice must not change until onSync has reported it as synced.
+// It never blocks, and keeps nothing of the slice.
 // It returns ErrFenced, ErrFull or the copy's failure, and has then added nothing.
 func (w *Writer) Append(batches []byte) error {
 	r := w.replica
