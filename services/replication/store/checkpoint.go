@@ -2,10 +2,12 @@ package store
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/braid/braid/internal/notify"
 	"github.com/braid/braid/services/replication/store/inventory"
 	"github.com/braid/braid/services/replication/store/journal"
 )
@@ -21,6 +23,17 @@ type generation struct {
 	writer *journal.Writer
 	holds  map[ID]int64 // how far the entries of each copy reach
 	failed bool
+
+	// withheld is how much of the file must stay unused for now. It shrinks as the generation
+	// before is flushed, so that appends which outrun a checkpoint slow to its pace. They would
+	// otherwise fill the file, and stand still until the checkpoint ends.
+	withheld atomic.Int64
+	released notify.Signal
+}
+
+func (g *generation) release(bytes int64) {
+	g.withheld.Add(-bytes)
+	g.released.Raise()
 }
 
 // supplier keeps an empty journal file ready for the committer, and frees each one that the
@@ -38,8 +51,9 @@ func (p *supplier) run(previous *generation) {
 		return
 	}
 	for {
-		next := &generation{number: p.span.Next, holds: map[ID]int64{}}
-		if !p.hand(next) || !p.free(previous, next.number) {
+		next := &generation{number: p.span.Next, holds: map[ID]int64{}, released: notify.NewSignal()}
+		next.withheld.Store(p.store.cfg.JournalBytes * 3 / 4)
+		if !p.hand(next) || !p.free(previous, next) {
 			return
 		}
 		previous = next
@@ -65,12 +79,16 @@ func (p *supplier) hand(g *generation) bool {
 	return false
 }
 
-// free flushes what g holds, and then gives up the files below a number.
-func (p *supplier) free(g *generation, below uint64) bool {
-	if !p.persist(func() error { return p.store.checkpoint(g.holds) }) {
+// free flushes what g holds, and then gives up the files before the next.
+func (p *supplier) free(g, next *generation) bool {
+	share := next.withheld.Load() / int64(max(len(g.holds), 1))
+	if !p.persist(func() error {
+		defer next.release(p.store.cfg.JournalBytes) // a checkpoint that fails sets no pace
+		return p.store.checkpoint(g.holds, func() { next.release(share) })
+	}) {
 		return false
 	}
-	p.span.First = below
+	p.span.First = next.number
 	return p.persist(p.record) && (!g.failed || p.persist(func() error { return p.store.journal.Remove(g.number) }))
 }
 
@@ -101,12 +119,13 @@ func (p *supplier) persist(step func() error) bool {
 	return false
 }
 
-// checkpoint makes each copy's file durable up to the given size.
-func (s *Store) checkpoint(sizes map[ID]int64) error {
+// checkpoint makes each copy's file durable up to the given size, and calls step after each.
+func (s *Store) checkpoint(sizes map[ID]int64, step func()) error {
 	var workers errgroup.Group
 	workers.SetLimit(checkpointWorkers)
 	for id, size := range sizes {
 		workers.Go(func() error {
+			defer step()
 			if s.closed() {
 				return ErrClosed
 			}

@@ -13,6 +13,9 @@ const (
 	// tailFactor is how many times largeBytes a tail grows to before it is flushed. That
 	// spreads out the writing of a busy copy, which would otherwise all fall to a checkpoint.
 	tailFactor = 8
+	// A journal file is given up early unless it holds this many copies. Its length only serves
+	// to spread the cost of flushing them, and a short one is soon reused, which is quicker.
+	busyCopies = 8
 )
 
 // commitQueue holds the copies that have small appends for the journal.
@@ -93,9 +96,14 @@ func (m *committer) run() {
 				bypassJournal(waiting)
 				break
 			}
+			if !m.keepPace() {
+				return
+			}
 			waiting = m.stage(waiting)
 			if m.commit(); m.current.failed || m.current.writer.Full() {
 				m.retire()
+			} else if m.current.writer.Size() >= int64(len(m.current.holds))*m.store.cfg.JournalBytes/busyCopies {
+				m.moveOn()
 			}
 		}
 	}
@@ -108,6 +116,30 @@ func (m *committer) take() bool {
 	case <-m.store.life.Done():
 	}
 	return m.current != nil
+}
+
+// keepPace waits until the file has room that is not withheld. It reports false if the store closes.
+func (m *committer) keepPace() bool {
+	for g := m.current; g.writer.Size()+g.withheld.Load() > m.store.cfg.JournalBytes; {
+		select {
+		case <-g.released:
+		case <-m.store.life.Done():
+			return false
+		}
+	}
+	return true
+}
+
+// moveOn takes the next file if it is ready.
+func (m *committer) moveOn() {
+	select {
+	case next := <-m.spares:
+		if next != nil {
+			m.retire()
+			m.current = next
+		}
+	default:
+	}
 }
 
 func (m *committer) retire() {

@@ -99,7 +99,7 @@ func (s *Store) mend() error {
 		})
 	}
 	s.mu.Unlock()
-	return errors.Join(s.checkpoint(failed), s.inventory.Sync())
+	return errors.Join(s.checkpoint(failed, func() {}), s.inventory.Sync())
 }
 
 func (s *Store) observe(meter metric.Meter) (metric.Registration, error) {

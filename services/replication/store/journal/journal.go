@@ -113,6 +113,9 @@ func (w *Writer) Add(topic, segment uint64, at int64, size int, fill func([]byte
 // Staged is the number of bytes that the next Commit writes.
 func (w *Writer) Staged() int { return len(w.pending) }
 
+// Size is the number of bytes that have been committed.
+func (w *Writer) Size() int64 { return w.size }
+
 // Full reports whether the committed and staged entries fill the file.
 func (w *Writer) Full() bool { return w.size+int64(len(w.pending)) >= w.limit }
 
