@@ -1,6 +1,7 @@
 package follower
 
 import (
+	"slices"
 	"sync"
 
 	"go.opentelemetry.io/otel/trace"
@@ -19,9 +20,11 @@ type openCopy struct {
 	mu      sync.Mutex
 	end     uint64 // synced <= end
 	synced  uint64
-	commit  uint64        // as the primary last told it
-	refused bool          // final: synced is never reported higher
-	out     *outbox       // the primary's stream, if it is in touch
+	commit  uint64 // as the primary last told it
+	refused bool   // final: synced is never reported higher
+	// outs are the primary's streams. One that it has given up may outlast the start of the
+	// next, and nothing says which is which, so receipts go to both.
+	outs    []*outbox
 	mark    *segment.Mark // nil until a reader asks
 	syncing segment.Spans
 }
@@ -29,15 +32,18 @@ type openCopy struct {
 func (c *openCopy) take(shipment *replicationv1.Shipment, out *outbox, tracer trace.Tracer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	resumed, before := c.out != out, c.end
-	c.out, c.commit = out, max(c.commit, shipment.GetCommit())
+	resumed := !slices.Contains(c.outs, out)
+	if resumed {
+		c.outs = append(c.outs, out)
+	}
+	c.commit = max(c.commit, shipment.GetCommit())
 	if !c.refused {
 		if err := c.append(shipment.GetBatches()); err != nil {
 			c.refuse(err.Error())
 		}
 	}
-	// A primary on a new stream, or one that repeats itself, may have missed a receipt.
-	if c.refused || resumed || c.end == before && len(shipment.GetBatches()) > 0 {
+	// A primary on a new stream may have missed a receipt.
+	if c.refused || resumed {
 		c.report()
 	}
 	if c.refused {
@@ -90,8 +96,8 @@ func (c *openCopy) onSync(end uint64, err error) {
 }
 
 func (c *openCopy) report() {
-	if c.out != nil {
-		c.out.post(&replicationv1.Receipt{Segment: c.ref, Synced: c.synced, Refused: c.refused, Read: c.mark != nil})
+	for _, out := range c.outs {
+		out.post(&replicationv1.Receipt{Segment: c.ref, Synced: c.synced, Refused: c.refused, Read: c.mark != nil})
 	}
 }
 
@@ -112,7 +118,7 @@ func (c *openCopy) dismissReaders() {
 func (c *openCopy) read() *segment.Mark {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.mark == nil && c.out != nil && !c.refused {
+	if c.mark == nil && len(c.outs) > 0 && !c.refused {
 		c.mark = &segment.Mark{}
 		c.mark.Advance(min(c.commit, c.end))
 		c.report()
@@ -123,8 +129,7 @@ func (c *openCopy) read() *segment.Mark {
 func (c *openCopy) detach(out *outbox) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.out == out {
-		c.out = nil
+	if c.outs = slices.DeleteFunc(c.outs, func(o *outbox) bool { return o == out }); len(c.outs) == 0 {
 		c.dismissReaders()
 	}
 }

@@ -1,8 +1,6 @@
 package primary
 
 import (
-	"time"
-
 	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
 	"github.com/braid/braid/pkg/record"
 )
@@ -20,10 +18,9 @@ type feed struct {
 	queued bool // guarded by the link's lock
 
 	// The rest is guarded by the lead's lock.
+	copyProgress
 	sent    uint64 // where the next shipment begins
-	synced  uint64
-	told    uint64    // the commit offset last sent
-	moved   time.Time // when synced last rose, or began to be waited for
+	told    uint64 // the commit offset last sent
 	refused bool
 	read    bool // the follower has readers
 	traces  []feedTrace
@@ -86,11 +83,6 @@ func (f *feed) next(buf []byte) *replicationv1.Shipment {
 func (f *feed) rewind() {
 	f.lead.mu.Lock()
 	defer f.lead.mu.Unlock()
-	f.repeat()
-}
-
-// repeat sends again all that has no receipt. It needs the lead's lock.
-func (f *feed) repeat() {
 	f.sent, f.told = f.synced, 0
 	f.wake()
 }
@@ -104,7 +96,7 @@ func (f *feed) receive(receipt *replicationv1.Receipt) {
 		f.wake()
 	}
 	if synced := min(receipt.GetSynced(), l.end); synced > f.synced {
-		f.synced, f.moved = synced, time.Now()
+		f.reach(synced)
 		l.count(f.node, synced)
 	}
 	if f.refused || !receipt.GetRefused() {

@@ -7,7 +7,6 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/braid/braid/internal/notify"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
@@ -18,9 +17,6 @@ import (
 	"github.com/braid/braid/services/replication/segment"
 	"github.com/braid/braid/services/replication/store"
 )
-
-// lagAfter is how long a follower may make no progress before it is reported as lagging.
-const lagAfter = 2 * time.Second
 
 // lead is one open segment on its primary.
 type lead struct {
@@ -41,9 +37,9 @@ type lead struct {
 	end      uint64
 	bytes    uint64
 	lastTime int64
-	closed   bool      // takes no more batches; those it has may still commit
-	waiting  []waiter  // by rising end, all above commit
-	moved    time.Time // when commit last rose, or began to be waited for
+	closed   bool     // takes no more batches; those it has may still commit
+	waiting  []waiter // by rising end, all above commit
+	own      copyProgress
 	sampler  sampler
 	syncing  segment.Spans
 	pending  segment.Spans
@@ -61,7 +57,7 @@ func newLead(p *Primary, req *replicationv1.LeadRequest) (*lead, error) {
 	l := &lead{
 		primary: p, id: spec.ID, assignment: req.GetAssignment(),
 		span: keyspace.Span{Lo: req.GetLo(), Hi: req.GetHi()}, maxBytes: req.GetMaxBytes(),
-		commit: spec.Base, end: spec.Base, deserted: notify.NewSignal(),
+		commit: spec.Base, end: spec.Base, own: copyProgress{synced: spec.Base, active: &p.active}, deserted: notify.NewSignal(),
 		// Later than all that came before, so that a time picks whole segments in their order.
 		lastTime: req.GetLastTime() + 1,
 	}
@@ -76,7 +72,7 @@ func newLead(p *Primary, req *replicationv1.LeadRequest) (*lead, error) {
 		return nil, errClosed
 	}
 	for _, node := range req.GetNodes()[1:] {
-		l.feeds = append(l.feeds, &feed{lead: l, node: node, sent: spec.Base, synced: spec.Base})
+		l.feeds = append(l.feeds, &feed{lead: l, node: node, sent: spec.Base, copyProgress: copyProgress{synced: spec.Base}})
 	}
 	l.mark.Advance(spec.Base)
 	l.writer, err = p.Store.Create(spec, l.synced)
@@ -126,9 +122,6 @@ func (l *lead) append(t ticket, a *logv1.Append) {
 		t.acknowledge()
 		return
 	}
-	if len(l.waiting) == 0 {
-		l.moved = now
-	}
 	l.waiting = append(l.waiting, waiter{t, l.end, now})
 }
 
@@ -138,10 +131,9 @@ func (l *lead) store(batch record.Batch, now time.Time) error {
 	if err := l.writer.Append(batch); err != nil {
 		return err
 	}
+	l.own.expect(l.end, now)
 	for _, f := range l.feeds {
-		if f.synced == l.end {
-			f.moved = now
-		}
+		f.expect(l.end, now)
 		f.wake()
 	}
 	l.end, l.bytes, l.lastTime = batch.End(), l.bytes+uint64(len(batch)), appendTime
@@ -178,6 +170,7 @@ func (l *lead) synced(end uint64, err error) {
 		return
 	}
 	l.syncing.Reach(end)
+	l.own.reach(end)
 	l.count(l.primary.Node, end)
 }
 
@@ -186,7 +179,7 @@ func (l *lead) count(node string, end uint64) {
 	if l.tracker.Ack(node, min(end, l.end)) != nil || !l.tracker.Committed(l.commit) {
 		return
 	}
-	l.commit, l.moved = l.tracker.Commit(), time.Now()
+	l.commit = l.tracker.Commit()
 	// The mark moves first, so that a producer who has its answer can read its records.
 	l.mark.Advance(l.commit)
 	done := 0
@@ -194,7 +187,7 @@ func (l *lead) count(node string, end uint64) {
 		l.waiting[done].acknowledge()
 	}
 	if done > 0 {
-		l.primary.metrics.committed(l.moved.Sub(l.waiting[0].since))
+		l.primary.metrics.committed(time.Since(l.waiting[0].since))
 	}
 	l.waiting = slices.Delete(l.waiting, 0, done)
 	l.pending.Reach(l.commit)
@@ -239,22 +232,4 @@ func (l *lead) release() {
 	l.syncing.Fail(why)
 	l.pending.Fail(why)
 	l.mark.Finish()
-}
-
-func (l *lead) progress() *replicationv1.Progress {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	p := &replicationv1.Progress{Led: true, Closed: l.closed, Commit: l.commit, Bytes: l.bytes, LastTime: l.lastTime, Samples: l.sampler.recent()}
-	if len(l.waiting) > 0 {
-		p.Stalled = durationpb.New(time.Since(l.moved))
-	}
-	for _, f := range l.feeds {
-		p.Refused = p.Refused || f.refused
-		stuck := f.synced < l.end && time.Since(f.moved) > lagAfter
-		p.Lagging = p.Lagging || f.refused || stuck
-		if stuck && f.sent == l.end { // its receipt may have gone to a stream that was ending
-			f.repeat()
-		}
-	}
-	return p
 }

@@ -33,6 +33,7 @@ type link struct {
 	primary *Primary
 	node    string
 	ready   notify.Signal
+	active  activity // of the follower
 
 	mu    sync.Mutex
 	feeds map[store.ID]*feed

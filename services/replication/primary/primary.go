@@ -43,6 +43,7 @@ type Primary struct {
 	Config
 	metrics  metrics
 	released notify.Broadcast
+	active   activity // of this node's store
 
 	mu       sync.RWMutex
 	leads    map[store.ID]*lead
@@ -87,6 +88,7 @@ func (p *Primary) Lead(_ context.Context, req *replicationv1.LeadRequest) (*repl
 	}
 	for _, f := range l.feeds {
 		f.link = p.linkTo(f.node)
+		f.active = &f.link.active
 		f.link.add(f)
 	}
 	p.leads[l.id] = l

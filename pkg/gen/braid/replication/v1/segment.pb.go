@@ -478,7 +478,7 @@ type Progress struct {
 	Commit   uint64 `protobuf:"varint,3,opt,name=commit,proto3" json:"commit,omitempty"`
 	Bytes    uint64 `protobuf:"varint,4,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	LastTime int64  `protobuf:"varint,5,opt,name=last_time,json=lastTime,proto3" json:"last_time,omitempty"`
-	// How long the commit offset has stood still with batches waiting.
+	// How long batches have waited on replicas that sync nothing, of this segment or any other.
 	Stalled *durationpb.Duration `protobuf:"bytes,6,opt,name=stalled,proto3" json:"stalled,omitempty"`
 	// True if a follower has refused the segment, and so will never catch up while it is open.
 	Refused bool `protobuf:"varint,7,opt,name=refused,proto3" json:"refused,omitempty"`
