@@ -10,9 +10,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"connectrpc.com/connect/v2"
+	"github.com/tidwall/btree"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/braid/braid/internal/fault"
@@ -34,7 +36,7 @@ type Machine struct {
 type state struct {
 	arc      keyspace.Span
 	dormant  bool
-	topics   map[string]*Topic
+	topics   *btree.Map[string, *Topic]
 	tended   map[string]*Topic // the topics for which NeedsTending holds
 	removals map[copyKey]uint64
 	split    *replicationv1.VnodeSplit
@@ -59,7 +61,7 @@ func New() *Machine {
 func newState(arc keyspace.Span, dormant bool) state {
 	return state{
 		arc: arc, dormant: dormant,
-		topics: map[string]*Topic{}, tended: map[string]*Topic{}, removals: map[copyKey]uint64{},
+		topics: new(btree.Map[string, *Topic]), tended: map[string]*Topic{}, removals: map[copyKey]uint64{},
 		released: map[uint32]bool{}, seen: map[string]bool{},
 	}
 }
@@ -83,7 +85,7 @@ func (m *Machine) Apply(data []byte) any {
 		return Result{Err: err}
 	}
 	if m.seen[cmd.GetRequest()] {
-		return Result{Topic: m.topics[cmd.GetTopic()]}
+		return Result{Topic: m.named(cmd.GetTopic())}
 	}
 	topic, err := m.applyToTopic(cmd)
 	if err != nil {
@@ -97,7 +99,7 @@ func (m *Machine) Apply(data []byte) any {
 // applyToTopic returns the topic's next value, which is nil if the command deletes it.
 func (m *Machine) applyToTopic(cmd *replicationv1.Command) (*Topic, error) {
 	if info := cmd.GetCreateTopic(); info != nil {
-		if m.topics[info.GetName()] != nil {
+		if m.named(info.GetName()) != nil {
 			return nil, connect.Errorf(connect.CodeAlreadyExists, "topic %q already exists; use it, or choose another name", info.GetName())
 		}
 		return newTopic(info)
@@ -120,10 +122,11 @@ func (m *Machine) applyToTopic(cmd *replicationv1.Command) (*Topic, error) {
 }
 
 func (m *Machine) put(name string, topic *Topic) {
-	delete(m.topics, name)
 	delete(m.tended, name)
-	if topic != nil {
-		m.topics[name] = topic
+	if topic == nil {
+		m.topics.Delete(name)
+	} else {
+		m.topics.Set(name, topic)
 		if topic.NeedsTending() {
 			m.tended[name] = topic
 		}
@@ -145,8 +148,14 @@ func (s *state) remember(request string) {
 	}
 }
 
+// named is nil for a topic that does not exist.
+func (s *state) named(name string) *Topic {
+	topic, _ := s.topics.Get(name)
+	return topic
+}
+
 func (s *state) find(name string, id uint64) (*Topic, error) {
-	topic := s.topics[name]
+	topic := s.named(name)
 	switch {
 	case topic == nil:
 		if err := ValidateName("topic", name); err != nil {
@@ -177,7 +186,7 @@ func (m *Machine) Changed(topic *Topic) <-chan struct{} {
 	defer m.mu.Unlock()
 	watch, ok := m.watches[topic.Name()]
 	switch {
-	case m.topics[topic.Name()] != topic:
+	case m.named(topic.Name()) != topic:
 		watch = make(chan struct{})
 		close(watch)
 	case !ok:
@@ -187,11 +196,29 @@ func (m *Machine) Changed(topic *Topic) <-chan struct{} {
 	return watch
 }
 
-// Topics lists all topics, in no order.
+// Topics lists all topics, by name.
 func (m *Machine) Topics() []*Topic {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return slices.Collect(maps.Values(m.topics))
+	return m.topics.Values()
+}
+
+// Page lists, by name, up to limit topics whose names follow after and begin with prefix.
+// It fails unless the vnode serves all of arc.
+func (m *Machine) Page(arc keyspace.Span, prefix, after string, limit int) (page []*logv1.Topic, err error) {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	if err := m.owns(arc); err != nil {
+		return nil, err
+	}
+	m.topics.Ascend(max(prefix, after+"\x00"), func(name string, topic *Topic) bool {
+		wanted := len(page) < limit && strings.HasPrefix(name, prefix)
+		if wanted {
+			page = append(page, topic.Info)
+		}
+		return wanted
+	})
+	return page, nil
 }
 
 // Tended lists the topics that need tending, in no order. Idle topics cost it nothing.

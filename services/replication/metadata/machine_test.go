@@ -122,6 +122,25 @@ func TestARetriedRequestTakesEffectOnce(t *testing.T) {
 	require.Equal(t, connect.CodeAlreadyExists, connect.CodeOf(v.try(create("t"))))
 }
 
+func TestAPageHoldsTheNamesWithItsPrefixThatFollowItsToken(t *testing.T) {
+	v := newVnode(t, false)
+	for _, name := range []string{"c", "b2", "a", "b", "b1"} {
+		v.must(create(name))
+	}
+	page := func(prefix, after string, limit int) (names []string) {
+		topics, err := v.Page(keyspace.All(), prefix, after, limit)
+		require.NoError(t, err)
+		for _, topic := range topics {
+			names = append(names, topic.GetName())
+		}
+		return names
+	}
+	require.Equal(t, []string{"a", "b"}, page("", "", 2))
+	require.Equal(t, []string{"b", "b1", "b2"}, page("b", "a", 9))
+	require.Equal(t, []string{"b1", "b2"}, page("b", "b", 9))
+	require.Empty(t, page("b", "b2", 9))
+}
+
 func TestACursorInALostTailSkipsNoNewRecord(t *testing.T) {
 	v := withTopic(t)
 	segment := v.open(1)

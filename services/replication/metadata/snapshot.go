@@ -29,8 +29,8 @@ func (m *Machine) Snapshot() ([]byte, error) {
 		Lo: m.arc.Lo, Hi: m.arc.Hi, Dormant: m.dormant,
 		Removals: m.listRemovals(len(m.removals)), Split: m.split, Released: m.released, Requests: m.requests,
 	}
-	for _, name := range slices.Sorted(maps.Keys(m.topics)) {
-		stored.Topics = append(stored.Topics, m.topics[name].stored())
+	for _, topic := range m.topics.Values() {
+		stored.Topics = append(stored.Topics, topic.stored())
 	}
 	return proto.MarshalOptions{Deterministic: true}.Marshal(stored)
 }
@@ -65,8 +65,8 @@ func (m *Machine) FrozenParts(target uint32) []*replicationv1.VnodeState {
 	}
 	part := &replicationv1.VnodeState{Requests: slices.Clone(m.requests)}
 	parts, size := []*replicationv1.VnodeState{part}, 0
-	for name, topic := range m.topics {
-		if !m.frozen(name) {
+	for _, topic := range m.topics.Values() {
+		if !m.frozen(topic.Name()) {
 			continue
 		}
 		if size > partBytes {

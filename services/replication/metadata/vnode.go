@@ -99,7 +99,7 @@ func (m *Machine) release(target uint32) {
 	if m.split.GetTarget() != target || m.split.GetReleased() {
 		return
 	}
-	for name := range m.topics {
+	for _, name := range m.topics.Keys() {
 		if m.frozen(name) {
 			m.put(name, nil)
 		}
@@ -128,18 +128,11 @@ func (m *Machine) confine(c *replicationv1.Confine) {
 		m.split = nil
 	}
 	m.arc = keyspace.Span{Lo: c.GetLo(), Hi: c.GetHi()}
-	for name := range m.topics {
+	for _, name := range m.topics.Keys() {
 		if !m.arc.Covers(nameSpan(name)) {
 			m.put(name, nil)
 		}
 	}
-}
-
-// Owns tells why the vnode does not serve all the names that hash into span.
-func (m *Machine) Owns(span keyspace.Span) error {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	return m.owns(span)
 }
 
 // Split is the split of this vnode that is under way, or nil.
