@@ -1,14 +1,11 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -37,52 +34,6 @@ func growth() (all []workload) {
 	return append(all, workload{name: "steady", run: probing("Five minutes at full load", steady)})
 }
 
-// probe takes a series of measurements of one cluster. After an error it takes no more.
-type probe struct {
-	*braidCluster
-	ctx      context.Context
-	label    string
-	duration time.Duration
-	figures  []figure
-	err      error
-}
-
-func probing(label string, measure func(*probe)) func(context.Context, bench) ([]figure, error) {
-	return onBraid(func(ctx context.Context, c *braidCluster, duration time.Duration) ([]figure, error) {
-		p := &probe{braidCluster: c, ctx: ctx, label: label, duration: duration}
-		measure(p)
-		return p.figures, p.err
-	})
-}
-
-func (p *probe) do(step func() error) time.Duration {
-	start := time.Now()
-	if p.err == nil {
-		p.err = step()
-	}
-	return time.Since(start)
-}
-
-func (p *probe) note(what string, u unit, value float64) {
-	p.figures = append(p.figures, figure{row{label: p.label + ": " + what, unit: u}, value})
-}
-
-func (p *probe) time(what string, step func() error) { p.note(what, millis, p.do(step).Seconds()*1e3) }
-
-func (p *probe) topic(name string) []string {
-	p.do(func() error { return p.create(p.ctx, name) })
-	return []string{name}
-}
-
-func (p *probe) cli(args ...string) func() error {
-	return func() error { return output(p.command(p.ctx, args...)) }
-}
-
-// healthy waits until everything is available and fully replicated.
-func (p *probe) healthy() error {
-	return insist(p.ctx, time.Minute, func(context.Context) error { return p.cli("cluster", "status")() })
-}
-
 // routine is what is measured whichever dimension has grown.
 func (p *probe) routine() {
 	const rest = 3 * time.Second
@@ -95,11 +46,12 @@ func (p *probe) routine() {
 	p.time("status", p.cli("cluster", "status"))
 	p.time("list", p.cli("topic", "list"))
 
-	records, topics := newSource(1<<10), p.topic("routine")
+	records, topics, began := newSource(1<<10), p.topic("routine"), time.Now()
 	elapsed := p.do(func() error {
-		return p.admin.stream(p.ctx, topics, records.size, records.until(before(time.Now().Add(p.duration))))
+		return p.admin.stream(p.ctx, topics, records.size, records.until(before(began.Add(p.duration))))
 	})
 	p.note("produce 1 KiB", perSecond, float64(records.written.Load())/elapsed.Seconds())
+	p.seek("seek", topics[0], began.Add(elapsed/2))
 	p.peak()
 
 	const victim = 1
@@ -113,18 +65,8 @@ func (p *probe) routine() {
 	p.time("whole again", p.healthy)
 }
 
-func (p *probe) peak() {
-	var u usage
-	p.do(func() (err error) { u, err = usageOf(p.servers); return err })
-	p.note("peak memory", mebibytes, u.peakMiB)
-}
-
-func (p *probe) restart(i int) (err error) {
-	p.servers[i].kill()
-	if p.servers[i], err = p.serve(i); err != nil {
-		return err
-	}
-	return p.awaitReady(p.ctx, p.servers[i])
+func (p *probe) seek(what, topic string, to time.Time) {
+	p.time(what, func() error { _, err := p.admin.Seek(p.ctx, topic, client.AtTime(to)); return err })
 }
 
 func withTopics(p *probe, n int) {
@@ -148,7 +90,7 @@ func withGigabytes(p *probe, n int) {
 	records, topics, live := newSource(1<<10), p.topic("stored"), p.topic("live")
 	total, began := n*1e9/records.size, time.Now()
 	middle := began.Add(p.do(func() error { return p.admin.stream(p.ctx, topics, records.size, records.take(total)) }) / 2)
-	p.time("seek to a time", func() error { _, err := p.admin.Seek(p.ctx, topics[0], client.AtTime(middle)); return err })
+	p.seek("seek among them", topics[0], middle)
 
 	p.do(p.healthy)
 	p.p99("producer's p99", live[0], before(time.Now().Add(p.duration)))
@@ -240,22 +182,4 @@ func steady(p *probe) {
 	p.note("elections at the start", count, elections)
 	p.note("elections since", count, p.metric(`braid_raft_elections_total\S*`)-elections)
 	p.peak()
-}
-
-// metric sums the series that match a pattern, over all nodes.
-func (p *probe) metric(pattern string) (sum float64) {
-	series := regexp.MustCompile(`^` + pattern + ` (\S+)\n`)
-	for _, server := range p.servers {
-		p.do(func() error {
-			page, err := p.get(p.ctx, server, "/metrics")
-			for line := range bytes.Lines(page) {
-				if match := series.FindSubmatch(line); match != nil {
-					value, _ := strconv.ParseFloat(string(match[1]), 64) // Prometheus's own format
-					sum += value
-				}
-			}
-			return err
-		})
-	}
-	return sum
 }
