@@ -53,6 +53,11 @@ func (p *Pool) connect(ctx context.Context, protocol, addr string) (net.Conn, er
 	}
 	stop := context.AfterFunc(p.closed, func() { raw.Close() })
 	conn := &closeHook{Conn: raw, closed: func() { stop() }}
+	if protocol == "h2" {
+		behind := newWriteBehind(conn.Conn)
+		defer func() { behind.started = true }()
+		conn.Conn = behind
+	}
 	if p.cfg.TLS == nil {
 		return conn, nil
 	}

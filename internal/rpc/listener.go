@@ -35,7 +35,7 @@ func (l *countingListener) Accept() (net.Conn, error) {
 			continue
 		}
 		l.open.Add(1)
-		return &closeHook{Conn: conn, closed: sync.OnceFunc(func() { l.open.Add(-1) })}, nil
+		return &closeHook{Conn: newReadAhead(conn), closed: sync.OnceFunc(func() { l.open.Add(-1) })}, nil
 	}
 }
 
