@@ -97,7 +97,7 @@ func (c *openCopy) onSync(end uint64, err error) {
 
 func (c *openCopy) report() {
 	for _, out := range c.outs {
-		out.post(&replicationv1.Receipt{Segment: c.ref, Synced: c.synced, Refused: c.refused, Read: c.mark != nil})
+		post(out, &replicationv1.Receipt{Segment: c.ref, Synced: c.synced, Refused: c.refused, Read: c.mark != nil})
 	}
 }
 

@@ -15,7 +15,6 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/braid/braid/internal/notify"
 	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
 	"github.com/braid/braid/pkg/gen/braid/replication/v1/replicationv1connect"
 	"github.com/braid/braid/services/replication/segment"
@@ -38,16 +37,11 @@ func New(s *store.Store, tracer trace.Tracer) *Follower {
 
 // Replicate serves one primary's stream.
 func (f *Follower) Replicate(ctx context.Context, stream replicationv1connect.PeerFollowerServiceReplicateServerStream) error {
-	out := &outbox{ready: notify.NewSignal()}
-	ctx, cancel := context.WithCancel(ctx)
-	var sender sync.WaitGroup
-	defer f.detach(out)
-	defer sender.Wait()
-	defer cancel()
-	sender.Go(func() {
-		defer cancel()
-		out.send(ctx, stream)
+	out, ctx := segment.NewOutbox(ctx, func(latest *receipts) error {
+		return stream.Send(&replicationv1.ReplicateResponse{Receipts: slices.Collect(maps.Values(*latest))})
 	})
+	defer f.detach(out)
+	defer out.Close()
 	for {
 		req, err := stream.Receive()
 		if errors.Is(err, io.EOF) {
@@ -63,7 +57,7 @@ func (f *Follower) Replicate(ctx context.Context, stream replicationv1connect.Pe
 			if c := f.copyFor(shipment); c != nil {
 				c.take(shipment, out, f.tracer)
 			} else {
-				out.post(&replicationv1.Receipt{Segment: shipment.GetSegment(), Refused: true})
+				post(out, &replicationv1.Receipt{Segment: shipment.GetSegment(), Refused: true})
 			}
 		}
 	}
@@ -120,37 +114,16 @@ func (f *Follower) Release(id store.ID) {
 	}
 }
 
-// outbox gathers the receipts for one stream. Whatever gathers during a send goes in the next.
-type outbox struct {
-	ready notify.Signal
+// receipts holds the latest receipt of each segment.
+type receipts map[store.ID]*replicationv1.Receipt
 
-	mu       sync.Mutex
-	receipts map[store.ID]*replicationv1.Receipt // the latest of each segment
-}
+type outbox = segment.Outbox[receipts]
 
-func (o *outbox) post(receipt *replicationv1.Receipt) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.receipts == nil {
-		o.receipts = map[store.ID]*replicationv1.Receipt{}
-	}
-	o.receipts[segment.ID(receipt.GetSegment())] = receipt
-	o.ready.Raise()
-}
-
-func (o *outbox) send(ctx context.Context, stream replicationv1connect.PeerFollowerServiceReplicateServerStream) {
-	for {
-		select {
-		case <-o.ready:
-		case <-ctx.Done():
-			return
+func post(out *outbox, receipt *replicationv1.Receipt) {
+	out.Add(func(latest *receipts) {
+		if *latest == nil {
+			*latest = receipts{}
 		}
-		o.mu.Lock()
-		res := &replicationv1.ReplicateResponse{Receipts: slices.Collect(maps.Values(o.receipts))}
-		clear(o.receipts)
-		o.mu.Unlock()
-		if len(res.GetReceipts()) > 0 && stream.Send(res) != nil {
-			return
-		}
-	}
+		(*latest)[segment.ID(receipt.GetSegment())] = receipt
+	})
 }

@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
-	"sync"
+	"sync/atomic"
 
 	"connectrpc.com/connect/v2"
 
@@ -13,6 +13,7 @@ import (
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 	"github.com/braid/braid/pkg/gen/braid/log/v1/logv1connect"
 	"github.com/braid/braid/pkg/record"
+	"github.com/braid/braid/services/replication/segment"
 	"github.com/braid/braid/services/replication/store"
 )
 
@@ -21,15 +22,9 @@ const maxUnanswered = 1 << 14
 
 // Append serves one client's stream of batches.
 func (p *Primary) Append(ctx context.Context, stream logv1connect.BatchServiceAppendServerStream) error {
-	s := &session{ready: notify.NewSignal(), sent: notify.NewSignal()}
-	ctx, cancel := context.WithCancel(ctx)
-	var sender sync.WaitGroup
-	defer sender.Wait()
-	defer cancel()
-	sender.Go(func() {
-		defer cancel()
-		s.send(ctx, stream)
-	})
+	s := &session{stream: stream, sent: notify.NewSignal()}
+	s.answers, ctx = segment.NewOutbox(ctx, s.send)
+	defer s.answers.Close()
 	for {
 		req, err := stream.Receive()
 		if errors.Is(err, io.EOF) {
@@ -43,7 +38,7 @@ func (p *Primary) Append(ctx context.Context, stream logv1connect.BatchServiceAp
 		if err := cmp.Or(ctx.Err(), s.await(ctx, maxUnanswered), p.Store.WaitRoom(ctx)); err != nil {
 			return err
 		}
-		s.owe(len(req.GetAppends()))
+		s.owed.Add(int64(len(req.GetAppends())))
 		for _, a := range req.GetAppends() {
 			p.append(ticket{s, a.GetId()}, a)
 		}
@@ -63,13 +58,12 @@ func (p *Primary) append(t ticket, a *logv1.Append) {
 	l.append(t, a)
 }
 
-// session gathers the answers to one stream. Whatever gathers during a send goes in the next.
+// session is one client's stream.
 type session struct {
-	ready, sent notify.Signal
-
-	mu      sync.Mutex
-	answers *logv1.AppendResponse
-	owed    int // batches whose answers have not been sent
+	stream  logv1connect.BatchServiceAppendServerStream
+	answers *segment.Outbox[logv1.AppendResponse]
+	owed    atomic.Int64 // batches whose answers have not been sent
+	sent    notify.Signal
 }
 
 // ticket is the duty to answer one batch, once.
@@ -79,34 +73,17 @@ type ticket struct {
 }
 
 func (t ticket) acknowledge() {
-	t.session.answer(func(res *logv1.AppendResponse) { res.Stored = append(res.Stored, t.id) })
+	t.session.answers.Add(func(res *logv1.AppendResponse) { res.Stored = append(res.Stored, t.id) })
 }
 
 func (t ticket) refuse(reason logv1.Reason, message string) {
 	refusal := &logv1.Refusal{Id: t.id, Reason: reason, Message: message}
-	t.session.answer(func(res *logv1.AppendResponse) { res.Refusals = append(res.Refusals, refusal) })
-}
-
-func (s *session) answer(add func(*logv1.AppendResponse)) {
-	s.mu.Lock()
-	if s.answers == nil {
-		s.answers = &logv1.AppendResponse{}
-	}
-	add(s.answers)
-	s.mu.Unlock()
-	s.ready.Raise()
-}
-
-func (s *session) owe(answers int) int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.owed += answers
-	return s.owed
+	t.session.answers.Add(func(res *logv1.AppendResponse) { res.Refusals = append(res.Refusals, refusal) })
 }
 
 // await returns once no more than limit answers are owed.
-func (s *session) await(ctx context.Context, limit int) error {
-	for s.owe(0) > limit {
+func (s *session) await(ctx context.Context, limit int64) error {
+	for s.owed.Load() > limit {
 		select {
 		case <-s.sent:
 		case <-ctx.Done():
@@ -116,25 +93,12 @@ func (s *session) await(ctx context.Context, limit int) error {
 	return nil
 }
 
-func (s *session) send(ctx context.Context, stream logv1connect.BatchServiceAppendServerStream) {
-	for {
-		select {
-		case <-s.ready:
-		case <-ctx.Done():
-			return
-		}
-		s.mu.Lock()
-		res := s.answers
-		s.answers = nil
-		s.mu.Unlock()
-		if res == nil {
-			continue
-		}
-		count := len(res.GetStored()) + len(res.GetRefusals())
-		if stream.Send(res) != nil {
-			return
-		}
-		s.owe(-count)
-		s.sent.Raise()
+func (s *session) send(res *logv1.AppendResponse) error {
+	count := len(res.GetStored()) + len(res.GetRefusals())
+	if err := s.stream.Send(res); err != nil {
+		return err
 	}
+	s.owed.Add(-int64(count))
+	s.sent.Raise()
+	return nil
 }

@@ -1,6 +1,6 @@
 // Package segment holds what the primary, the follower and the readers of a segment share:
-// its names on the wire and in the store, its commit mark, and the traces that pass through it.
-// It does no I/O.
+// its names on the wire and in the store, its commit mark, the traces that pass through it,
+// and the outbox in which its answers gather. It never touches a disk.
 package segment
 
 import (
