@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"io/fs"
 	"log"
 	"net/http"
 	"net/http/httptest"
@@ -107,13 +108,12 @@ type contender struct {
 func measure(ctx context.Context, w workload, c contender, bin string, duration time.Duration) ([]figure, error) {
 	ctx, cancel := context.WithTimeout(ctx, runTimeout)
 	defer cancel()
-	data := filepath.Join(bin, "data")
 	return w.run(ctx, bench{duration: duration, with: func(use func(system) error) error {
-		defer syscall.Sync() // so that the next run does not pay for this one's deletions
-		defer os.RemoveAll(data)
-		if err := os.Mkdir(data, 0o755); err != nil {
+		data, err := os.MkdirTemp(bin, "data-")
+		if err != nil {
 			return err
 		}
+		defer discard(data)
 		s, err := c.start(ctx, bin, data)
 		if err != nil {
 			return err
@@ -121,4 +121,16 @@ func measure(ctx context.Context, w workload, c contender, bin string, duration 
 		defer s.close()
 		return use(s)
 	}})
+}
+
+// discard frees the space of a run's files, so that the next run pays nothing for them. It leaves
+// their names, since ext4 is slow to create files for a minute after many were deleted.
+func discard(dir string) {
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			_ = os.Truncate(path, 0) // the file is removed at the end in any case
+		}
+		return nil
+	})
+	syscall.Sync()
 }
