@@ -81,7 +81,7 @@ func (r *Replica) FetchBatches(_ context.Context, req *replicationv1.FetchBatche
 
 // read gives at least one batch, or fails.
 func (r *Replica) read(id store.ID, from, limit uint64, buf []byte) ([]byte, error) {
-	batches, err := r.Store.Read(id, from, limit, buf)
+	batches, err := r.Store.ReadYielding(id, from, limit, buf)
 	if err == nil && len(batches) == 0 {
 		err = store.ErrShort
 	}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"sync"
+	"time"
 
 	"github.com/braid/braid/internal/notify"
 	"github.com/braid/braid/services/replication/store/inventory"
@@ -186,6 +187,7 @@ func (m *committer) commit() {
 		return
 	}
 	err := m.current.writer.Commit()
+	m.store.lastCommit.Store(time.Now().UnixNano())
 	for _, part := range m.parts {
 		r := part.replica
 		r.mu.Lock()

@@ -19,9 +19,21 @@ import (
 // The intact batches of a damaged copy can be read. ErrDamaged comes in place of the others, and
 // of the end, which such a copy cannot vouch for unless it is sealed.
 func (s *Store) Read(id ID, from, limit uint64, buf []byte) ([]byte, error) {
+	return s.read(id, from, limit, buf, (*replica).readAt)
+}
+
+// ReadYielding is Read for those who can wait: it gives way to small appends for the use of the disk.
+func (s *Store) ReadYielding(id ID, from, limit uint64, buf []byte) ([]byte, error) {
+	return s.read(id, from, limit, buf, (*replica).readYielding)
+}
+
+// source is a way to read a copy's bytes.
+type source func(r *replica, p []byte, at int64) (int, error)
+
+func (s *Store) read(id ID, from, limit uint64, buf []byte, fetch source) ([]byte, error) {
 	out := buf
 	err := s.inspect(context.Background(), id, func(r *replica, v *view) (err error) {
-		out, err = r.read(v, from, limit, buf)
+		out, err = r.read(v, from, limit, buf, fetch)
 		return err
 	})
 	if errors.Is(err, ErrDamaged) && len(out) > len(buf) {
@@ -60,7 +72,7 @@ func (s *Store) Stat(id ID) (info Info, err error) {
 }
 
 // read returns the batches before a fault along with its error.
-func (r *replica) read(v *view, from, limit uint64, buf []byte) ([]byte, error) {
+func (r *replica) read(v *view, from, limit uint64, buf []byte, fetch source) ([]byte, error) {
 	if from < v.entry.Base {
 		return buf, fmt.Errorf("segment %s begins at offset %d, so it does not hold %d", r.id, v.entry.Base, from)
 	}
@@ -77,7 +89,7 @@ func (r *replica) read(v *view, from, limit uint64, buf []byte) ([]byte, error) 
 	size := int(v.reach(at, first, limit, cap(buf)-len(buf)) - at.bytes)
 	buf = slices.Grow(buf, size)
 	data := buf[len(buf) : len(buf)+size]
-	n, err := r.readAt(data, at.bytes)
+	n, err := fetch(r, data, at.bytes)
 	if n < size {
 		err = cmp.Or(err, io.ErrUnexpectedEOF)
 	}

@@ -103,3 +103,18 @@ func TestDescriptorsDoNotGrowWithCopies(t *testing.T) {
 		assert.LessOrEqual(t, r.descriptors.Load(), int64(4+2+1), "readers' files, the journal and the inventory")
 	})
 }
+
+func TestAYieldingReadGivesWhatAnyReadWould(t *testing.T) {
+	run(t, func(t *testing.T, r *rig) {
+		g := newSegment(1, 300<<10, small, 500<<10, small, small)
+		r.write(g, len(g.batches)) // the last are in the tail, and have just been committed
+		got, err := r.ReadYielding(g.ID, g.Base, math.MaxUint64, make([]byte, 0, 1<<20))
+		require.NoError(t, err)
+		require.True(t, bytes.Equal(g.bytes(0, len(g.batches)), got))
+
+		r.flip(g.path(), g.position(2)+400<<10)
+		got, err = r.ReadYielding(g.ID, g.Base, math.MaxUint64, make([]byte, 0, 1<<20))
+		require.NoError(t, err)
+		require.True(t, bytes.Equal(g.bytes(0, 2), got), "it ends before the damage")
+	})
+}

@@ -20,6 +20,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.opentelemetry.io/otel/metric"
@@ -90,6 +91,7 @@ type Store struct {
 	journal    journal.Dir
 	handles    *handles
 	commits    commitQueue
+	lastCommit atomic.Int64 // in Unix nanoseconds
 	backlog    backlog
 	space      space
 	slots      chan struct{}

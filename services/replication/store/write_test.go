@@ -211,3 +211,44 @@ func TestClosedStoreRefusesEverything(t *testing.T) {
 		}
 	})
 }
+
+func TestAppendsThatOutrunACheckpointSlowToItsPace(t *testing.T) {
+	run(t, func(t *testing.T, r *rig) {
+		const copies, rounds, flushTime = 64, 6, time.Second
+		var producers sync.WaitGroup
+		turn := make(chan struct{}, 1)
+		writers := map[*segment]*writer{}
+		for i := range uint64(copies) {
+			g := newSegment(i, slices.Repeat([]int{350}, rounds)...)
+			writers[g] = r.create(g)
+		}
+		synctest.Wait()
+		r.onSync(func(path string) error {
+			if strings.Contains(path, "drafts") || strings.Contains(path, "segments/") {
+				turn <- struct{}{}
+				time.Sleep(flushTime)
+				<-turn
+			}
+			return nil
+		})
+		var mu sync.Mutex
+		var longest time.Duration
+		last := time.Now()
+		for g, w := range writers {
+			producers.Go(func() {
+				for _, b := range g.batches {
+					assert.NoError(t, w.Append(b))
+					for w.acked() < b.End() {
+						time.Sleep(flushTime / 2)
+					}
+					mu.Lock()
+					longest, last = max(longest, time.Since(last)), time.Now()
+					mu.Unlock()
+				}
+			})
+		}
+		producers.Wait()
+		r.onSync(nil)
+		assert.Less(t, longest, copies*flushTime/2, "acknowledgements stood still for much of a checkpoint")
+	})
+}
