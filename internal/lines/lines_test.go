@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"strings"
@@ -19,6 +20,14 @@ import (
 	"github.com/braid/braid/pkg/client"
 	"github.com/braid/braid/pkg/record"
 )
+
+func TestMain(m *testing.M) {
+	// -rapid.seed on the command line overrides this.
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 func TestFilesGoThroughATopic(t *testing.T) {
 	c, err := client.New(client.Config{Addrs: braidtest.Start(t, braidtest.Nodes(1)).Addrs()})

@@ -85,9 +85,6 @@ func (p *Process) Running() bool {
 	}
 }
 
-// PID returns the id of the process that was last started.
-func (p *Process) PID() int { return p.cmd.Process.Pid }
-
 // Kill sends SIGKILL, if the process is running, and waits for it to exit.
 func (p *Process) Kill() {
 	if p.Running() {

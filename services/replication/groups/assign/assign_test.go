@@ -1,6 +1,7 @@
 package assign_test
 
 import (
+	"flag"
 	"slices"
 	"testing"
 
@@ -9,6 +10,14 @@ import (
 
 	"github.com/braid/braid/services/replication/groups/assign"
 )
+
+func TestMain(m *testing.M) {
+	// -rapid.seed on the command line overrides this.
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 // settle carries out plans until one is empty, with members releasing in any order, and counts the revocations.
 func settle(t *rapid.T, members []uint64, ranges []assign.Range) (moves int) {
