@@ -77,7 +77,7 @@ type Client struct {
 	tracer  trace.Tracer // nil without a provider
 	network network
 	entries entries
-	routing chan struct{} // holds a token for each lane that is asking its way
+	routing notify.Turns // of the lanes that ask their way
 	tasks   *notify.Tasks
 	closing <-chan struct{}
 	shut    context.CancelFunc
@@ -135,7 +135,7 @@ func newClient(cfg Config) *Client {
 		timeout: cmp.Or(cfg.Timeout, DefaultTimeout),
 		zone:    parseZone(cfg.Zone),
 		entries: entries{heard: map[rpc.Target]time.Time{}},
-		routing: make(chan struct{}, concurrentRoutes),
+		routing: notify.NewTurns(concurrentRoutes, routeTurn),
 		tasks:   notify.NewTasks(open),
 		closing: open.Done(),
 		shut:    shut,

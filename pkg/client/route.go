@@ -112,16 +112,11 @@ func (l *lane) askRoute(ctx context.Context) {
 }
 
 func (c *Client) findRoute(ctx context.Context, q question[*logv1.RouteResponse]) (*route, error) {
-	select {
-	case c.routing <- struct{}{}:
-	case <-ctx.Done():
-		return nil, ErrClosed
-	}
-	overdue := time.AfterFunc(routeTurn, func() { <-c.routing })
-	response, err := q.ask(ctx, c)
-	if overdue.Stop() {
-		<-c.routing
-	}
+	var response *logv1.RouteResponse
+	err := c.routing.Do(ctx, func() (err error) {
+		response, err = q.ask(ctx, c)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"connectrpc.com/connect/v2"
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
@@ -36,17 +33,6 @@ func (s *Service) DescribeTopic(ctx context.Context, req *logv1.DescribeTopicReq
 	slices.SortFunc(res.Segments, func(a, b *logv1.Segment) int { return cmp.Compare(a.GetNumber(), b.GetNumber()) })
 	res.Segments = res.Segments[max(0, len(res.Segments)-describedSegments):]
 	return res, nil
-}
-
-// live is a segment with what its primary has committed, if it is open and that answered.
-func (s survey) live(topic *metadata.Topic, segment *logv1.Segment) *logv1.Segment {
-	progress := s.of(topic, segment)
-	if progress.GetBytes() == 0 {
-		return segment
-	}
-	segment = proto.CloneOf(segment)
-	segment.End, segment.Bytes, segment.LastTime = progress.GetCommit(), progress.GetBytes(), timestamppb.New(time.Unix(0, progress.GetLastTime()))
-	return segment
 }
 
 // DescribeSegment asks a segment's replicas what they hold.

@@ -2,6 +2,7 @@ package coordinator
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -12,7 +13,6 @@ import (
 	"github.com/braid/braid/internal/notify"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
-	"github.com/braid/braid/pkg/ring"
 	"github.com/braid/braid/services/replication/metadata"
 )
 
@@ -22,38 +22,36 @@ const (
 	healRest = 2 * time.Millisecond
 	// A node is given fillsPerRound fills at a time, and runs fillsAtOnce of them together.
 	fillsPerRound, fillsAtOnce = 64, 8
-	removalsPerRound           = 256
 )
 
 // heal brings every replica of a sealed segment to its end, moves replicas that are out of
 // place, and has removed copies deleted. A normal roll ends here too: its fills copy nothing.
 func (c *Coordinator) heal(ctx context.Context) {
 	var (
-		repairer repairer
-		round    int
+		mover mover
+		round int
 	)
 	for {
 		began := time.Now()
-		for node, fills := range c.incomplete() {
+		incomplete := c.incomplete()
+		c.forgetFilled(incomplete)
+		for node, fills := range incomplete {
 			// A round may not reach them all, and ones that cannot succeed must not starve the rest.
 			round++
 			first := round * fillsPerRound % len(fills)
 			fills = slices.Concat(fills[first:], fills[:first])[:min(len(fills), fillsPerRound)]
 			c.background(fillKey(node), "fill copies", func(ctx context.Context) error { return c.fillAll(ctx, fills) })
 		}
-		c.collect()
-		repairer.pass(ctx, c)
+		c.deliverRemovals()
+		mover.pass(ctx, c)
 		rest := min(max(healRest, 10*time.Since(began)), healEvery)
-		if !notify.Wait(ctx, nil, rest) || !notify.Wait(ctx, c.mending, healEvery-rest) {
+		if !notify.Wait(ctx, nil, rest) || !notify.Wait(ctx, c.healing, healEvery-rest) {
 			return
 		}
 	}
 }
 
-type (
-	fillKey    string
-	collectKey string
-)
+type fillKey string
 
 // fill is one replica that has not confirmed a sealed segment.
 type fill struct {
@@ -76,6 +74,22 @@ func (c *Coordinator) incomplete() map[string][]fill {
 	return fills
 }
 
+// forgetFilled drops the marks of unfillable segments that have since gone, or lost that replica.
+func (c *Coordinator) forgetFilled(incomplete map[string][]fill) {
+	gone := maps.Collect(c.unfillable.Range)
+	if len(gone) == 0 {
+		return
+	}
+	for _, fills := range incomplete {
+		for _, f := range fills {
+			delete(gone, keyOf(f.topic, f.segment))
+		}
+	}
+	for key := range gone {
+		c.unfillable.Delete(key)
+	}
+}
+
 func (c *Coordinator) fillAll(ctx context.Context, fills []fill) error {
 	if _, err := c.service.Monitor.Status(ctx, fills[0].replica.GetNode()); err != nil {
 		return err
@@ -83,7 +97,7 @@ func (c *Coordinator) fillAll(ctx context.Context, fills []fill) error {
 	var group errgroup.Group
 	group.SetLimit(fillsAtOnce)
 	for _, f := range fills {
-		group.Go(func() error { return c.fill(ctx, f) })
+		group.Go(func() error { return c.service.filling.Do(ctx, func() error { return c.fill(ctx, f) }) })
 	}
 	return group.Wait()
 }
@@ -95,7 +109,7 @@ func (c *Coordinator) fill(ctx context.Context, f fill) error {
 	_, err := c.copiesOn(f.replica.GetNode()).Fill(ctx, &replicationv1.FillRequest{
 		Assignment: assignment(f.topic, f.segment, f.replica), End: f.segment.GetEnd(), Sources: sources, Sealed: true,
 	})
-	key := segmentKey{f.topic.ID(), f.segment.GetNumber()}
+	key := keyOf(f.topic, f.segment)
 	if fault.Reason(err) == logv1.Reason_REASON_BAD_COPY {
 		c.unfillable.Store(key, true)
 	}
@@ -120,27 +134,6 @@ func (c *Coordinator) changeReplicas(ctx context.Context, topic *metadata.Topic,
 	return err
 }
 
-// collect delivers removals. One is forgotten when its node confirms it, or is removed for good.
-func (c *Coordinator) collect() {
-	byNode := map[string][]*replicationv1.Removal{}
-	for _, removal := range c.Machine.Removals(removalsPerRound) {
-		byNode[removal.GetNode()] = append(byNode[removal.GetNode()], removal)
-	}
-	for node, removals := range byNode {
-		c.background(collectKey(node), "delete copies", func(ctx context.Context) error {
-			ctx, cancel := context.WithTimeout(ctx, stepTimeout)
-			defer cancel()
-			_, err := c.copiesOn(node).Delete(ctx, &replicationv1.DeleteRequest{Removals: removals})
-			if topology, _ := c.service.Directory.Ring(); err == nil || topology.State(node) == ring.Removed {
-				_, err = c.propose(ctx, &replicationv1.Command{
-					Change: &replicationv1.Command_ConfirmRemovals{ConfirmRemovals: &replicationv1.Removals{Removals: removals}},
-				})
-			}
-			return err
-		})
-	}
-}
-
 // ReportDamage has a node's damaged copy filled again, after sealing its segment if that is open.
 func (s *Service) ReportDamage(ctx context.Context, req *replicationv1.ReportDamageRequest) (*replicationv1.ReportDamageResponse, error) {
 	c, topic, err := s.Enter(ctx, req.GetTopic(), req.GetTopicId())
@@ -157,7 +150,7 @@ func (s *Service) ReportDamage(ctx context.Context, req *replicationv1.ReportDam
 	case replica.GetComplete():
 		c.logger.Warn("repairing a damaged copy", "topic", topic.Name(), "segment", segment.GetNumber(), "node", req.GetNode())
 		err = c.changeReplicas(ctx, topic, &replicationv1.ChangeReplicas{Segment: segment.GetNumber(), Damaged: []string{req.GetNode()}})
-		c.mending.Raise()
+		c.healing.Raise()
 	}
 	return &replicationv1.ReportDamageResponse{}, err
 }

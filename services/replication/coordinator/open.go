@@ -2,7 +2,6 @@ package coordinator
 
 import (
 	"context"
-	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -11,9 +10,6 @@ import (
 	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
 	"github.com/braid/braid/services/replication/metadata"
 )
-
-// primaryTimeout is how long a primary that still has a pulse may take over a call.
-const primaryTimeout = 2 * time.Second
 
 // Route gives a writer the open segment for a key hash, sealing and opening as needed.
 func (s *Service) Route(ctx context.Context, req *logv1.RouteRequest) (*logv1.RouteResponse, error) {
@@ -60,7 +56,7 @@ func (c *Coordinator) settle(ctx context.Context, topic *metadata.Topic, id uint
 
 // open places a new segment, commits it, and has its primary lead it.
 func (c *Coordinator) open(ctx context.Context, topic *metadata.Topic, id uint64) (metadata.Range, error) {
-	site, err := c.place(ctx, topic, id)
+	site, err := c.placer(ctx).place(topic, id)
 	if err != nil {
 		return metadata.Range{}, err
 	}
@@ -88,7 +84,7 @@ func (c *Coordinator) lead(ctx context.Context, topic *metadata.Topic, r metadat
 	defer cancel()
 	_, err := c.primaryOn(primary(segment)).Lead(ctx, &replicationv1.LeadRequest{
 		Assignment: assignment(topic, segment, segment.GetReplicas()[0]), Boot: segment.GetBoot(), Nodes: metadata.Nodes(segment),
-		Lo: r.GetLo(), Hi: r.GetHi(), Ledger: r.Ledger, LastTime: r.LastTime, MaxBytes: c.segmentBytes(topic),
+		Lo: r.GetLo(), Hi: r.GetHi(), Ledger: r.Ledger, LastTime: r.LastTime, MaxBytes: c.service.segmentBytes(topic),
 	})
 	return err
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/braid/braid/internal/fault"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
+	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
 	"github.com/braid/braid/pkg/placement"
 	"github.com/braid/braid/pkg/quorum"
 	"github.com/braid/braid/pkg/ring"
@@ -31,19 +32,66 @@ func placementKey(topic *metadata.Topic, segment uint64) string {
 	return fmt.Sprintf("%016x/%d", topic.ID(), segment)
 }
 
-// place chooses the nodes of a topic's next segment. Where the welcoming nodes are too few it
-// adds reluctant ones, then ones that are down, so long as a majority can take writes.
-func (c *Coordinator) place(ctx context.Context, topic *metadata.Topic, rangeID uint64) (site, error) {
+// placer chooses sites as of one moment.
+type placer struct {
+	roster
+	// pulse is a node's account of itself, or nil if it is down.
+	pulse func(node string) *replicationv1.NodeStatus
+	shuns func(node string) bool
+}
+
+func (c *Coordinator) placer(ctx context.Context) placer {
+	return placer{c.service.roster(), c.service.pulses(ctx), c.shuns}
+}
+
+// trouble tells why a node cannot take writes, and is empty if it can.
+func (p placer) trouble(id string) string {
+	switch status := p.pulse(id); {
+	case status == nil:
+		return p.node(id).name + " is down"
+	case status.GetTrouble() != "":
+		return p.node(id).name + ": " + status.GetTrouble()
+	}
+	return ""
+}
+
+func (p placer) fit(id string) bool { return p.trouble(id) == "" }
+
+// place finds the site of a range's next segment, where a majority must be able to take writes.
+func (p placer) place(topic *metadata.Topic, rangeID uint64) (site, error) {
+	chosen, err := p.choose(placementKey(topic, topic.NextSegment())+fmt.Sprint("/", rangeID), p.policy(topic.Settings()))
+	if err != nil {
+		return site{}, fault.New(logv1.Reason_REASON_TOO_FEW_NODES,
+			"cannot place a segment of topic %q: %v; start more nodes, or change the placement policy", topic.Name(), err)
+	}
+	var troubles []string
+	ideal := true
+	for _, id := range chosen {
+		if !p.fit(id) {
+			troubles = append(troubles, p.trouble(id))
+		}
+		ideal = ideal && p.fit(id) && p.node(id).welcoming()
+	}
+	if need := quorum.Size(len(chosen)); len(chosen)-len(troubles) < need {
+		return site{}, fault.New(logv1.Reason_REASON_TOO_FEW_NODES,
+			"topic %q needs %d nodes that can take writes (%s); bring them back or free disk space, and see `braid cluster status`",
+			topic.Name(), need, strings.Join(troubles, "; "))
+	}
+	slices.SortStableFunc(chosen, func(a, b string) int {
+		return cmp.Or(falseFirst(!p.fit(a), !p.fit(b)), falseFirst(p.shuns(a), p.shuns(b)))
+	})
+	return site{nodes: chosen, boot: p.pulse(chosen[0]).GetBoot(), ideal: ideal}, nil
+}
+
+// choose takes the pulse only of the nodes that placement picks. Where those that are welcoming
+// and fit are too few it adds reluctant ones, and then ones that are down.
+func (p placer) choose(key string, policy placement.Policy) ([]string, error) {
 	var (
-		roster     = c.service.roster()
-		policy     = roster.policy(topic.Settings())
-		key        = placementKey(topic, topic.NextSegment()) + fmt.Sprint("/", rangeID)
 		candidates []placement.Node
 		reserve    []node
-		boots      = map[string]string{} // of the healthy nodes among those asked
-		troubles   = map[string]string{} // of the others
+		unfit      = map[string]bool{} // of those picked so far
 	)
-	for _, n := range roster.all() {
+	for _, n := range p.nodes {
 		switch {
 		case n.welcoming():
 			candidates = append(candidates, n.Node)
@@ -53,66 +101,24 @@ func (c *Coordinator) place(ctx context.Context, topic *metadata.Topic, rangeID 
 	}
 	for {
 		chosen, err := placement.Place(key, candidates, policy)
-		if err != nil {
-			if len(reserve) == 0 {
-				return site{}, fault.New(logv1.Reason_REASON_TOO_FEW_NODES,
-					"cannot place a segment of topic %q: %v; start more nodes, or change the placement policy", topic.Name(), err)
-			}
-			// The least unfit: not known to be in trouble, then alive.
+		if err != nil && len(reserve) == 0 {
+			return nil, err
+		} else if err != nil {
 			slices.SortFunc(reserve, func(a, b node) int {
-				return cmp.Or(falseFirst(troubles[a.ID] != "", troubles[b.ID] != ""), falseFirst(!a.alive, !b.alive), cmp.Compare(a.ID, b.ID))
+				return cmp.Or(falseFirst(unfit[a.ID], unfit[b.ID]), falseFirst(!a.alive, !b.alive), cmp.Compare(a.ID, b.ID))
 			})
 			candidates, reserve = append(candidates, reserve[0].atLastResort()), reserve[1:]
 			continue
 		}
-		unfit := c.examine(ctx, roster, chosen, boots, troubles)
-		if len(unfit) == 0 {
-			return c.arrange(topic, roster, chosen, boots, troubles)
+		failed := slices.DeleteFunc(slices.Clone(chosen), func(id string) bool { return unfit[id] || p.fit(id) })
+		if len(failed) == 0 {
+			return chosen, nil
 		}
-		candidates = slices.DeleteFunc(candidates, func(n placement.Node) bool { return slices.Contains(unfit, n.ID) })
-		for _, id := range unfit {
-			reserve = append(reserve, roster.node(id))
-		}
-	}
-}
-
-// examine takes the pulse of the nodes not yet asked, and returns those of them that are unfit.
-func (c *Coordinator) examine(ctx context.Context, roster roster, nodes []string, boots, troubles map[string]string) (unfit []string) {
-	for _, id := range nodes {
-		if boots[id] != "" || troubles[id] != "" {
-			continue
-		}
-		switch status, err := c.service.Monitor.Status(ctx, id); {
-		case err != nil:
-			troubles[id], unfit = roster.node(id).name+" is down", append(unfit, id)
-		case status.GetTrouble() != "":
-			troubles[id], unfit = roster.node(id).name+": "+status.GetTrouble(), append(unfit, id)
-		default:
-			boots[id] = status.GetBoot()
+		candidates = slices.DeleteFunc(candidates, func(n placement.Node) bool { return slices.Contains(failed, n.ID) })
+		for _, id := range failed {
+			unfit[id], reserve = true, append(reserve, p.node(id))
 		}
 	}
-	return unfit
-}
-
-// arrange puts the best primary first.
-func (c *Coordinator) arrange(topic *metadata.Topic, roster roster, chosen []string, boots, troubles map[string]string) (site, error) {
-	var problems []string
-	ideal := true
-	for _, id := range chosen {
-		if trouble := troubles[id]; trouble != "" {
-			problems = append(problems, trouble)
-		}
-		ideal = ideal && troubles[id] == "" && roster.node(id).welcoming()
-	}
-	if need := quorum.Size(len(chosen)); len(chosen)-len(problems) < need {
-		return site{}, fault.New(logv1.Reason_REASON_TOO_FEW_NODES,
-			"topic %q needs %d nodes that can take writes (%s); bring them back or free disk space, and see `braid cluster status`",
-			topic.Name(), need, strings.Join(problems, "; "))
-	}
-	slices.SortStableFunc(chosen, func(a, b string) int {
-		return cmp.Or(falseFirst(boots[a] == "", boots[b] == ""), falseFirst(c.shuns(a), c.shuns(b)))
-	})
-	return site{nodes: chosen, boot: boots[chosen[0]], ideal: ideal}, nil
 }
 
 func falseFirst(a, b bool) int {

@@ -66,7 +66,7 @@ func (c *Coordinator) recoverSegment(ctx context.Context, topic *metadata.Topic,
 			return c.commitSeal(ctx, topic, &replicationv1.SealSegment{Segment: segment.GetNumber(), Extent: best, Forced: true}, "forced")
 		})
 	}
-	defer c.mending.Raise()
+	defer c.healing.Raise()
 	_, err = c.Change(ctx, topic, &replicationv1.Command{Change: &replicationv1.Command_AbandonTail{
 		AbandonTail: &replicationv1.AbandonTail{Segment: segment.GetNumber(), End: best.GetEnd()},
 	}})

@@ -18,18 +18,18 @@ const (
 	leastSegmentBytes = 64 << 10
 )
 
-func (c *Coordinator) segmentBytes(topic *metadata.Topic) uint64 {
+func (c *Config) segmentBytes(topic *metadata.Topic) uint64 {
 	if kept := topic.Settings().GetRetentionBytes(); kept > 0 {
-		return min(c.service.SegmentBytes, max(leastSegmentBytes, kept/retentionFraction/uint64(topic.Info.GetRanges())))
+		return min(c.SegmentBytes, max(leastSegmentBytes, kept/retentionFraction/uint64(topic.Info.GetRanges())))
 	}
-	return c.service.SegmentBytes
+	return c.SegmentBytes
 }
 
-func (c *Coordinator) segmentAge(topic *metadata.Topic) time.Duration {
+func (c *Config) segmentAge(topic *metadata.Topic) time.Duration {
 	if kept := topic.Settings().GetRetentionAge().AsDuration(); kept > 0 {
-		return min(c.service.SegmentAge, kept/retentionFraction)
+		return min(c.SegmentAge, kept/retentionFraction)
 	}
-	return c.service.SegmentAge
+	return c.SegmentAge
 }
 
 type expiryKey uint64

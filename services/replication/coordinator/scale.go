@@ -25,17 +25,6 @@ func (c *Coordinator) demands() map[string]int {
 	return maps.Clone(c.demand)
 }
 
-// watched lists the topics that need tending, and the idle ones that are in demand.
-func (c *Coordinator) watched() []*metadata.Topic {
-	topics := c.Machine.Tended()
-	for name := range c.demands() {
-		if topic, err := c.Machine.Topic(name, 0); err == nil && !topic.NeedsTending() {
-			topics = append(topics, topic)
-		}
-	}
-	return topics
-}
-
 // scalers holds the recent load of the watched topics, by id.
 type scalers map[uint64]*scaler
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"connectrpc.com/connect/v2"
@@ -85,7 +84,7 @@ func (c *Coordinator) commitSeal(ctx context.Context, topic *metadata.Topic, sea
 	topic, err := c.Change(ctx, topic, &replicationv1.Command{Change: &replicationv1.Command_SealSegment{SealSegment: seal}})
 	if err == nil {
 		c.service.seals.Add(ctx, 1, metric.WithAttributes(attribute.String("kind", kind)))
-		c.mending.Raise()
+		c.healing.Raise()
 	}
 	return topic, err
 }
@@ -164,24 +163,4 @@ func (c *Coordinator) copyTail(ctx context.Context, topic *metadata.Topic, segme
 	}
 	return connect.NewError(connect.CodeUnavailable,
 		fmt.Sprintf("cannot copy the tail of segment %d of topic %q to a quorum: %v", segment.GetNumber(), topic.Name(), errors.Join(errs...)))
-}
-
-type reply[T any] struct {
-	node  string
-	value T
-	err   error
-}
-
-// askAll asks replicas at once, and delivers one reply for each. Stop cancels those still out.
-func askAll[T any](ctx context.Context, replicas []*logv1.Replica, ask func(context.Context, *logv1.Replica) (T, error)) (replies <-chan reply[T], stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	out := make(chan reply[T], len(replicas))
-	var asking sync.WaitGroup
-	for _, replica := range replicas {
-		asking.Go(func() {
-			value, err := ask(ctx, replica)
-			out <- reply[T]{replica.GetNode(), value, err}
-		})
-	}
-	return out, func() { cancel(); asking.Wait() }
 }

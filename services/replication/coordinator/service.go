@@ -1,7 +1,7 @@
 // Package coordinator is what a vnode's leader does for its topics. It answers for them
-// (topics.go, reading.go), opens and seals their segments (open.go, seal.go), notices failures
-// (watch.go), keeps copies whole and in their place (heal.go, repair.go), and splits, merges
-// and expires (reshape.go, retention.go).
+// (topics.go, reading.go, seek.go), opens and seals their segments (open.go, seal.go), notices
+// failures (watch.go, inspect.go), keeps copies whole and in their place (heal.go, move.go), and
+// splits, merges and expires (scale.go, reshape.go, retention.go).
 //
 // A coordinator keeps nothing that matters outside the vnode's log. Any step may be cut short
 // or repeated by a successor, and one that has been deposed can only make work, never harm.
@@ -21,6 +21,7 @@ import (
 
 	"github.com/braid/braid/internal/directory"
 	"github.com/braid/braid/internal/fault"
+	"github.com/braid/braid/internal/notify"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 	"github.com/braid/braid/pkg/gen/braid/log/v1/logv1connect"
 	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
@@ -31,6 +32,8 @@ import (
 	"github.com/braid/braid/services/replication/router"
 	"github.com/braid/braid/services/replication/scaling"
 )
+
+const turnsAtOnce, turnLength = 16, time.Second
 
 // Config is what coordinators need.
 type Config struct {
@@ -57,6 +60,9 @@ type Config struct {
 type Service struct {
 	Config
 	seals metric.Int64Counter
+	// A node's failure can leave thousands of segments to seal and fill. They take turns, across
+	// all vnodes, so that those for which a writer waits find the disks and the vnodes' logs free.
+	sealing, filling notify.Turns
 
 	mu           sync.Mutex
 	coordinators map[uint32]*Coordinator
@@ -64,7 +70,10 @@ type Service struct {
 
 // New returns a service that coordinates nothing yet.
 func New(cfg Config) (*Service, error) {
-	s := &Service{Config: cfg, coordinators: map[uint32]*Coordinator{}}
+	s := &Service{
+		Config: cfg, coordinators: map[uint32]*Coordinator{},
+		sealing: notify.NewTurns(turnsAtOnce, turnLength), filling: notify.NewTurns(turnsAtOnce, turnLength),
+	}
 	return s, s.registerMetrics()
 }
 

@@ -58,7 +58,7 @@ func (s *Service) DeleteTopic(ctx context.Context, req *logv1.DeleteTopicRequest
 	if err := group.Wait(); err != nil {
 		c.logger.Debug("could not close a segment of a topic to be deleted", "topic", topic.Name(), "error", err)
 	}
-	defer c.mending.Raise()
+	defer c.healing.Raise()
 	_, err = s.changeByName(ctx, req.GetName(), &replicationv1.Command{Change: &replicationv1.Command_DeleteTopic{DeleteTopic: true}})
 	return &logv1.DeleteTopicResponse{}, err
 }

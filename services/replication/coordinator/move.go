@@ -13,20 +13,20 @@ import (
 )
 
 const (
-	// repairEvery is how often all segments are looked at when nothing suggests a need.
-	repairEvery = 10 * time.Second
+	// movesEvery is how often all segments are looked at when nothing suggests a need.
+	movesEvery = 10 * time.Second
 	// movesAtOnce bounds a vnode's moves under way, so that a node stops shedding soon after it has room.
 	movesAtOnce = 64
 )
 
-// repairer moves the replicas of sealed segments to where they belong: off nodes that are
+// mover moves the replicas of sealed segments to where they belong: off nodes that are
 // leaving or short of disk, and into line with their policy. It adds before it removes.
-type repairer struct {
+type mover struct {
 	version uint64    // of the ring at the last pass
 	next    time.Time // when the next pass is due
 }
 
-func (p *repairer) pass(ctx context.Context, c *Coordinator) {
+func (p *mover) pass(ctx context.Context, c *Coordinator) {
 	topology, _ := c.service.Directory.Ring()
 	if topology.Version() == p.version && time.Now().Before(p.next) {
 		return
@@ -43,13 +43,13 @@ func (p *repairer) pass(ctx context.Context, c *Coordinator) {
 				moving++
 			}
 			if change != nil {
-				c.background(segmentKey{topic.ID(), segment.GetNumber()}, "move a segment", func(ctx context.Context) error {
+				c.background(keyOf(topic, segment), "move a segment", func(ctx context.Context) error {
 					return c.changeReplicas(ctx, topic, change)
 				})
 			}
 		}
 	}
-	p.version, p.next = topology.Version(), time.Now().Add(repairEvery)
+	p.version, p.next = topology.Version(), time.Now().Add(movesEvery)
 	if moving > 0 { // again soon, yet never busy for more than a tenth of the time
 		p.next = time.Now().Add(10 * time.Since(began))
 	}
@@ -63,7 +63,7 @@ func (r roster) nextMove(topic *metadata.Topic, segment *logv1.Segment, policy p
 	if !metadata.Sealed(segment) || !slices.ContainsFunc(current, leaving) && len(placement.Check(r.placed(segment), policy)) == 0 {
 		return nil, false
 	}
-	wanted, err := r.repair(topic, segment, policy)
+	wanted, err := r.destination(topic, segment, policy)
 	if err != nil || sameNodes(wanted, current) || !slices.ContainsFunc(current, r.alive) {
 		return nil, false
 	}
@@ -83,9 +83,9 @@ func (r roster) nextMove(topic *metadata.Topic, segment *logv1.Segment, policy p
 
 func (r roster) alive(id string) bool { return r.node(id).alive }
 
-// repair is where a segment's replicas should be, moving as few as possible. A node that is
+// destination is where a segment's replicas should be, moving as few as possible. A node that is
 // down keeps its replica until it is removed, and one short of disk until another has room.
-func (r roster) repair(topic *metadata.Topic, segment *logv1.Segment, policy placement.Policy) ([]string, error) {
+func (r roster) destination(topic *metadata.Topic, segment *logv1.Segment, policy placement.Policy) ([]string, error) {
 	current := metadata.Nodes(segment)
 	var candidates, crowded []placement.Node
 	for _, n := range r.nodes {
