@@ -214,41 +214,36 @@ func TestClosedStoreRefusesEverything(t *testing.T) {
 
 func TestAppendsThatOutrunACheckpointSlowToItsPace(t *testing.T) {
 	run(t, func(t *testing.T, r *rig) {
-		const copies, rounds, flushTime = 64, 6, time.Second
-		var producers sync.WaitGroup
-		turn := make(chan struct{}, 1)
-		writers := map[*segment]*writer{}
-		for i := range uint64(copies) {
-			g := newSegment(i, slices.Repeat([]int{350}, rounds)...)
-			writers[g] = r.create(g)
+		const copies, rounds, flushTime = 64, 3, time.Second // a round fills a journal file
+		segments, writers := make([]*segment, copies), make([]*writer, copies)
+		for i := range segments {
+			segments[i] = newSegment(uint64(i), slices.Repeat([]int{400}, rounds)...)
+			writers[i] = r.create(segments[i])
 		}
 		synctest.Wait()
+		device := make(chan struct{}, 1)
 		r.onSync(func(path string) error {
-			if strings.Contains(path, "drafts") || strings.Contains(path, "segments/") {
-				turn <- struct{}{}
+			if strings.Contains(path, "drafts") { // a copy's first flush
+				device <- struct{}{}
 				time.Sleep(flushTime)
-				<-turn
+				<-device
 			}
 			return nil
 		})
-		var mu sync.Mutex
+		defer r.onSync(nil)
+
 		var longest time.Duration
-		last := time.Now()
-		for g, w := range writers {
-			producers.Go(func() {
-				for _, b := range g.batches {
-					assert.NoError(t, w.Append(b))
-					for w.acked() < b.End() {
-						time.Sleep(flushTime / 2)
-					}
-					mu.Lock()
-					longest, last = max(longest, time.Since(last)), time.Now()
-					mu.Unlock()
+		for round := range rounds {
+			for i, w := range writers {
+				b, began := segments[i].batches[round], time.Now()
+				require.NoError(t, w.Append(b))
+				for synctest.Wait(); w.acked() < b.End(); synctest.Wait() {
+					time.Sleep(flushTime)
 				}
-			})
+				longest = max(longest, time.Since(began))
+			}
 		}
-		producers.Wait()
-		r.onSync(nil)
-		assert.Less(t, longest, copies*flushTime/2, "acknowledgements stood still for much of a checkpoint")
+		assert.Positive(t, longest)
+		assert.Less(t, longest, copies*flushTime/4)
 	})
 }
