@@ -48,15 +48,7 @@ func (f *topicFlags) settings(present *topologyv1.Policy) *logv1.TopicSettings {
 		s.RetentionBytes = new(uint64(f.bytes))
 	}
 	if change := f.policy.change(); change != nil {
-		policy := placement.PolicyFromProto(present)
-		if f.flags.Changed("require") {
-			policy.Require = change.GetRequire()
-		}
-		s.Placement = policy.Proto()
-		s.Placement.Replicas = *cmp.Or(change.Replicas, &s.Placement.Replicas)
-		s.Placement.SpreadBy = *cmp.Or(change.SpreadBy, &s.Placement.SpreadBy)
-		s.Placement.MinDomains = *cmp.Or(change.MinDomains, &s.Placement.MinDomains)
-		s.Placement.Hard = *cmp.Or(change.Hard, &s.Placement.Hard)
+		s.Placement = placement.PolicyFromProto(present).With(change).Proto()
 	}
 	return s
 }

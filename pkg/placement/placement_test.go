@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	rebalancerv1 "github.com/braid/braid/pkg/gen/braid/rebalancer/v1"
 	"github.com/braid/braid/pkg/placement"
 )
 
@@ -156,4 +157,11 @@ func TestValidationNamesTheField(t *testing.T) {
 	} {
 		require.ErrorContains(t, policy.Validate(), field)
 	}
+}
+
+func TestAChangeTouchesOnlyWhatItNames(t *testing.T) {
+	before := placement.Policy{Replicas: 3, SpreadBy: "rack", Require: map[string]string{"disk": "ssd", "tier": "hot"}, Hard: true}
+	after := before.With(&rebalancerv1.PolicyChange{Hard: new(false), Require: map[string]string{"disk": "", "zone": "a"}})
+	require.Equal(t, placement.Policy{Replicas: 3, SpreadBy: "rack", Require: map[string]string{"tier": "hot", "zone": "a"}}, after)
+	require.Equal(t, map[string]string{"disk": "ssd", "tier": "hot"}, before.Require)
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	rebalancerv1 "github.com/braid/braid/pkg/gen/braid/rebalancer/v1"
 	topologyv1 "github.com/braid/braid/pkg/gen/braid/topology/v1"
 )
 
@@ -53,6 +54,32 @@ func (p Policy) Over(base Policy) Policy {
 	if p.MinDomains == 0 {
 		p.MinDomains, p.Hard = min(base.MinDomains, p.Replicas), p.Hard || base.Hard
 	}
+	return p
+}
+
+// With returns p with the fields that c sets. Requirements are added to those of p, and one with an
+// empty value is dropped.
+func (p Policy) With(c *rebalancerv1.PolicyChange) Policy {
+	if c == nil {
+		return p
+	}
+	if c.Replicas != nil {
+		p.Replicas = int(c.GetReplicas())
+	}
+	if c.SpreadBy != nil {
+		p.SpreadBy = c.GetSpreadBy()
+	}
+	if c.MinDomains != nil {
+		p.MinDomains = int(c.GetMinDomains())
+	}
+	if c.Hard != nil {
+		p.Hard = c.GetHard()
+	}
+	require := map[string]string{}
+	maps.Copy(require, p.Require)
+	maps.Copy(require, c.GetRequire())
+	maps.DeleteFunc(require, func(_, value string) bool { return value == "" })
+	p.Require = require
 	return p
 }
 

@@ -2,7 +2,6 @@ package rebalancer
 
 import (
 	"context"
-	"maps"
 
 	"connectrpc.com/connect/v2"
 
@@ -22,7 +21,7 @@ func (t *tenure) set(ctx context.Context, edit func(*ring.Settings)) error {
 
 // SetPaused implements RebalancerService.
 func (s *Service) SetPaused(ctx context.Context, req *rebalancerv1.SetPausedRequest) (*rebalancerv1.SetPausedResponse, error) {
-	return change(ctx, s, req, (*tenure).setPaused, client.SetPaused)
+	return onWriter(ctx, s, req, (*tenure).setPaused, client.SetPaused)
 }
 
 func (t *tenure) setPaused(ctx context.Context, req *rebalancerv1.SetPausedRequest) (*rebalancerv1.SetPausedResponse, error) {
@@ -31,7 +30,7 @@ func (t *tenure) setPaused(ctx context.Context, req *rebalancerv1.SetPausedReque
 
 // SetPolicy implements RebalancerService.
 func (s *Service) SetPolicy(ctx context.Context, req *rebalancerv1.SetPolicyRequest) (*rebalancerv1.SetPolicyResponse, error) {
-	return change(ctx, s, req, (*tenure).setPolicy, client.SetPolicy)
+	return onWriter(ctx, s, req, (*tenure).setPolicy, client.SetPolicy)
 }
 
 func (t *tenure) setPolicy(ctx context.Context, req *rebalancerv1.SetPolicyRequest) (*rebalancerv1.SetPolicyResponse, error) {
@@ -53,24 +52,7 @@ func changePolicy(policy placement.Policy, c *rebalancerv1.PolicyChange, nodes [
 	if c == nil {
 		return policy, nil
 	}
-	if c.Replicas != nil {
-		policy.Replicas = int(c.GetReplicas())
-	}
-	if c.SpreadBy != nil {
-		policy.SpreadBy = c.GetSpreadBy()
-	}
-	if c.MinDomains != nil {
-		policy.MinDomains = int(c.GetMinDomains())
-	}
-	if c.Hard != nil {
-		policy.Hard = c.GetHard()
-	}
-	require := map[string]string{}
-	maps.Copy(require, policy.Require)
-	maps.Copy(require, c.GetRequire())
-	maps.DeleteFunc(require, func(_, value string) bool { return value == "" })
-	policy.Require = require
-
+	policy = policy.With(c)
 	if err := policy.Validate(); err != nil {
 		return policy, connect.NewError(connect.CodeInvalidArgument, err.Error())
 	}
