@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"connectrpc.com/connect/v2"
@@ -13,7 +12,6 @@ import (
 	"github.com/braid/braid/internal/buildinfo"
 	"github.com/braid/braid/internal/datadir"
 	"github.com/braid/braid/internal/directory"
-	"github.com/braid/braid/internal/notify"
 	"github.com/braid/braid/internal/rpc"
 	"github.com/braid/braid/services/membership"
 	"github.com/braid/braid/services/rebalancer"
@@ -24,47 +22,6 @@ import (
 
 // revokedFile, in the data directory, lists the revoked tokens.
 const revokedFile = "revoked.json"
-
-// service is something that runs for as long as the node.
-type service struct {
-	name    string
-	stage   *notify.Tasks
-	run     func(context.Context) error
-	ready   func() error // may be nil
-	started bool
-}
-
-// hosted is the shape of the four services.
-type hosted interface {
-	Register(*connect.Server)
-	Run(context.Context) error
-	Ready() error
-}
-
-func (n *Node) host(server *connect.Server, name string, stage *notify.Tasks, s hosted) {
-	s.Register(server)
-	n.services = append(n.services, service{name: name, stage: stage, run: s.Run, ready: s.Ready})
-}
-
-func (n *Node) startServices(stage *notify.Tasks) {
-	for i := range n.services {
-		if s := &n.services[i]; s.stage == stage && !s.started {
-			s.started = true
-			n.run(stage, s.name, s.run)
-		}
-	}
-}
-
-func (n *Node) readiness(stage *notify.Tasks) error {
-	for i := range n.services {
-		if s := &n.services[i]; s.stage == stage && s.ready != nil {
-			if err := s.ready(); err != nil {
-				return fmt.Errorf("%s: %w", s.name, err)
-			}
-		}
-	}
-	return nil
-}
 
 // wire builds everything between the open port and the open data directory.
 func (n *Node) wire(ctx context.Context) (err error) {
@@ -82,7 +39,7 @@ func (n *Node) wire(ctx context.Context) (err error) {
 	if err := n.wireMembership(server); err != nil {
 		return err
 	}
-	n.wireCommon(server, revoked)
+	n.wireOwnServices(server, revoked)
 	if err := n.wireControlPlane(ctx, server); err != nil {
 		return err
 	}
@@ -151,8 +108,8 @@ func (n *Node) wireMembership(server *connect.Server) error {
 	return nil
 }
 
-// wireCommon adds what every node serves itself, whatever else is down.
-func (n *Node) wireCommon(server *connect.Server, revoked *revocation.List) {
+// wireOwnServices adds what every node serves itself, whatever else is down.
+func (n *Node) wireOwnServices(server *connect.Server, revoked *revocation.List) {
 	status.New(n.directory).Register(server)
 	grpcreflect.Register(server, grpcreflect.WithNamer(grpcreflect.NamerFunc(publicServices)))
 
