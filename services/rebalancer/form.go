@@ -13,6 +13,7 @@ import (
 
 	membershipv1 "github.com/braid/braid/pkg/gen/braid/membership/v1"
 	rebalancerv1 "github.com/braid/braid/pkg/gen/braid/rebalancer/v1"
+	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
 	"github.com/braid/braid/pkg/keyspace"
 	"github.com/braid/braid/pkg/placement"
 	"github.com/braid/braid/pkg/rebalance"
@@ -143,7 +144,8 @@ func (t *tenure) found(ctx context.Context, req *rebalancerv1.InitRequest, answe
 }
 
 // form starts the first ring's vnodes on their founders, and marks the ring formed once each has
-// a leader.
+// a leader. A founder that has died is not waited for: it is a dead node of the new cluster, which
+// a leader brings in if it returns.
 func (t *tenure) form(ctx context.Context) error {
 	if t.ring.IsZero() {
 		return errNotWriter
@@ -159,10 +161,11 @@ func (t *tenure) form(ctx context.Context) error {
 	}
 	if _, err := survey.Each(ctx, 2*commandTimeout, ids, func(ctx context.Context, id uint32) (rebalance.Group, error) {
 		v := vnodes[slices.Index(ids, id)]
-		if err := t.formVnode(ctx, v, false); err != nil {
+		living := slices.DeleteFunc(slices.Clone(v.Nodes), func(id string) bool { return !slices.Contains(members, id) })
+		if err := t.formVnode(ctx, v, living, false); err != nil {
 			return rebalance.Group{}, err
 		}
-		return t.raiseEpoch(ctx, epoch, id, v.Nodes)
+		return t.raiseEpoch(ctx, epoch, id, living)
 	}); err != nil {
 		return err
 	}
@@ -183,4 +186,17 @@ func (t *tenure) spreadFirstLeaders(ctx context.Context) {
 	if _, err := t.transfer(ctx, survey.Take(ctx, t.dir, t.ring).Plan().Transfers); err != nil {
 		t.log.DebugContext(ctx, "leadership is not spread yet", "error", err)
 	}
+}
+
+// formVnode starts a new vnode on each of the given founders. A majority would do for an election,
+// but only a leader can bring in a founder that was missed, so one lost disk could then stop it.
+func (s *Service) formVnode(ctx context.Context, v ring.Vnode, founders []string, dormant bool) error {
+	request := &replicationv1.FormVnodeRequest{Vnode: v.ID, Founders: v.Nodes, ArcLo: v.Arc.Lo, ArcHi: v.Arc.Hi, Dormant: dormant}
+	_, err := survey.Each(ctx, commandTimeout, founders, func(ctx context.Context, node string) (*replicationv1.FormVnodeResponse, error) {
+		return s.vnodesOn(node).FormVnode(ctx, request)
+	})
+	if err != nil {
+		return fmt.Errorf("form vnode %d: %w", v.ID, err)
+	}
+	return nil
 }

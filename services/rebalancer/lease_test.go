@@ -108,6 +108,26 @@ func TestTheNextHolderCompletesAFormationWithTheSameFounders(t *testing.T) {
 	})
 }
 
+func TestAFormationOutlivesAMinorityOfItsFounders(t *testing.T) {
+	simulate(t, func(t *testing.T, c *cluster) {
+		c.start(c.etcd, "r1")
+		c.start(nil, "a", "b", "c")
+		c.refuse("FormVnode", true)
+		_, err := c.via("r1").Init(t.Context(), briefly)
+		require.Error(t, err)
+
+		c.kill("b", "c")
+		c.refuse("FormVnode", false)
+		idle(time.Minute)
+		require.True(t, c.current().Forming())
+
+		c.start(nil, "b", "c/wiped")
+		idle(time.Minute)
+		require.False(t, c.current().Forming())
+		require.Equal(t, []string{"a", "b", "c/wiped"}, c.holders())
+	})
+}
+
 func TestAHolderThatMissedItsExpiryStandsDown(t *testing.T) {
 	formed(t, "a b c", func(t *testing.T, c *cluster) {
 		c.etcd.ExpireLease()

@@ -13,7 +13,7 @@ import (
 
 // Recover implements RebalancerService.
 func (s *Service) Recover(ctx context.Context, req *rebalancerv1.RecoverRequest) (*rebalancerv1.RecoverResponse, error) {
-	return change(ctx, s, req, (*tenure).recover, client.Recover)
+	return onWriter(ctx, s, req, (*tenure).recover, client.Recover)
 }
 
 func (t *tenure) recover(ctx context.Context, req *rebalancerv1.RecoverRequest) (*rebalancerv1.RecoverResponse, error) {
@@ -54,7 +54,7 @@ func (t *tenure) recover(ctx context.Context, req *rebalancerv1.RecoverRequest) 
 		picture, casualties = survey.Take(ctx, t.dir, t.ring), nil
 	}
 	for _, g := range picture.Groups {
-		if _, down := find(casualties, g.Vnode); down {
+		if _, down := casualtyOf(casualties, g.Vnode); down {
 			continue
 		}
 		losses, err := t.recoverSegments(ctx, contacts(picture, g),

@@ -22,7 +22,7 @@ type casualty struct {
 	unformed bool
 }
 
-func find(casualties []casualty, vnode uint32) (casualty, bool) {
+func casualtyOf(casualties []casualty, vnode uint32) (casualty, bool) {
 	i := slices.IndexFunc(casualties, func(c casualty) bool { return c.ID == vnode })
 	if i < 0 {
 		return casualty{}, false
@@ -115,7 +115,7 @@ func (t *tenure) reviveAll(ctx context.Context, picture *survey.Survey, casualti
 func (t *tenure) endSplit(ctx context.Context, picture *survey.Survey, split ring.Split, casualties []casualty) error {
 	targets := picture.Views[split.Target.ID]
 	released := slices.ContainsFunc(targets, (*replicationv1.VnodeStatus).GetServing)
-	source, down := find(casualties, split.Source)
+	source, down := casualtyOf(casualties, split.Source)
 	switch {
 	case released:
 	case down && source.survivor == "":
@@ -149,7 +149,7 @@ func (t *tenure) revive(ctx context.Context, picture *survey.Survey, c casualty)
 	case c.survivor == "":
 		return t.restart(ctx, picture, c.Vnode)
 	case c.unformed:
-		err = t.formVnode(ctx, c.Vnode, false)
+		err = t.formVnode(ctx, c.Vnode, c.Nodes, false)
 	default:
 		err = t.force(ctx, c)
 	}
@@ -195,7 +195,7 @@ func (t *tenure) restart(ctx context.Context, picture *survey.Survey, gone ring.
 		return err
 	}
 	t.offer(ctx, t.ring, survey.Hosts(t.dir, membershipv1.Service_SERVICE_REPLICATION))
-	if err := t.formVnode(ctx, fresh, false); err != nil {
+	if err := t.formVnode(ctx, fresh, nodes, false); err != nil {
 		return err
 	}
 	_, err = t.raiseEpoch(ctx, t.ring.Epoch(), fresh.ID, nodes)

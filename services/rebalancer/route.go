@@ -2,20 +2,14 @@ package rebalancer
 
 import (
 	"context"
-	"errors"
-	"strings"
 	"time"
 
 	"connectrpc.com/connect/v2"
 
 	"github.com/braid/braid/internal/etcd"
-	"github.com/braid/braid/internal/fault"
 	"github.com/braid/braid/internal/notify"
 	"github.com/braid/braid/internal/rpc"
-	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
-	rebalancerv1 "github.com/braid/braid/pkg/gen/braid/rebalancer/v1"
 	"github.com/braid/braid/pkg/gen/braid/rebalancer/v1/rebalancerv1connect"
-	"github.com/braid/braid/pkg/ring"
 	"github.com/braid/braid/services/rebalancer/survey"
 )
 
@@ -32,8 +26,8 @@ type client = rebalancerv1connect.RebalancerServiceClient
 // as a method of a client.
 type method[On, Req, Res any] = func(On, context.Context, Req) (Res, error)
 
-// change runs a command on the ring's writer, once that has taken over a formed ring.
-func change[Req, Res any](ctx context.Context, s *Service, req Req, run method[*tenure, Req, Res], forward method[client, Req, Res]) (res Res, err error) {
+// onWriter runs a command on the ring's writer, once that has taken over a formed ring.
+func onWriter[Req, Res any](ctx context.Context, s *Service, req Req, run method[*tenure, Req, Res], forward method[client, Req, Res]) (res Res, err error) {
 	if _, err := s.formedRing(); err != nil {
 		return res, err
 	}
@@ -108,47 +102,4 @@ func orVacant(holder string) (string, error) {
 		return "", connect.NewError(connect.CodeUnavailable, "no rebalancer holds the lease just now: try again")
 	}
 	return holder, nil
-}
-
-// DescribeLease implements PeerRebalancerService.
-func (s *Service) DescribeLease(ctx context.Context, _ *rebalancerv1.DescribeLeaseRequest) (*rebalancerv1.DescribeLeaseResponse, error) {
-	own, err := s.describeEtcd(ctx)
-	if err != nil {
-		return nil, err
-	}
-	res := &rebalancerv1.DescribeLeaseResponse{EtcdId: own.ID, EtcdMembers: uint32(own.Members), Holder: own.Holder}
-	if t := s.tenure.Load(); t != nil {
-		res.Trouble = t.trouble.Load().(string)
-	}
-	return res, nil
-}
-
-func (s *Service) formedRing() (ring.Topology, error) {
-	current, ok := s.dir.Ring()
-	if !ok || current.Forming() {
-		return current, fault.New(logv1.Reason_REASON_NOT_FORMED, "the cluster is not formed yet: run `braid cluster init`")
-	}
-	return current, nil
-}
-
-// refusal is the holder's considered answer to a command: repeating it will not help.
-func refusal(format string, args ...any) error {
-	return connect.Errorf(connect.CodeFailedPrecondition, format, args...)
-}
-
-// verdict words a job's error for the caller. Whatever the job did not itself refuse may pass.
-func verdict(err error) error {
-	own, ok := err.(*connect.Error) //nolint:errorlint // a wrapped one is another service's verdict
-	if err == nil || (ok && !own.IsRemote()) {
-		return err
-	}
-	return connect.NewError(connect.CodeUnavailable, explain(err))
-}
-
-// explain gives an error, which may be several joined, on one line.
-func explain(err error) string {
-	if errors.Is(err, context.Canceled) {
-		return errLeaseLost.Error()
-	}
-	return strings.ReplaceAll(err.Error(), "\n", "; ")
 }

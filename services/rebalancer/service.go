@@ -4,6 +4,20 @@
 // A holder remembers nothing that its successor needs. Each round starts from the ring and the
 // vnodes' own account of themselves, so any step may be cut short. Nothing on the data path waits
 // for this service, and it never gives up data unless an operator has confirmed that.
+//
+// The work, in the order that it happens:
+//
+//	service.go   campaigns for the lease
+//	route.go     takes an operator's command to the holder
+//	tenure.go    runs the holder's rounds, one change at a time
+//	takeover.go  makes it the ring's writer; form.go and adopt.go do so for a new cluster or etcd
+//	fence.go     brings the vnodes under its epoch, and the ring into line with their members
+//	plan.go      picks the moves that are due, and move.go makes them
+//	split.go     grows the ring
+//	retire.go    drains, removes and replaces nodes
+//	recover.go   gives up on a lost majority, and revive.go restarts its vnodes
+//
+// All of them tell vnodes what to do through command.go, and change the ring through publish.go.
 package rebalancer
 
 import (
@@ -20,7 +34,10 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/braid/braid/internal/etcd"
+	"github.com/braid/braid/internal/fault"
 	"github.com/braid/braid/internal/notify"
+	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
+	rebalancerv1 "github.com/braid/braid/pkg/gen/braid/rebalancer/v1"
 	"github.com/braid/braid/pkg/gen/braid/rebalancer/v1/rebalancerv1connect"
 	"github.com/braid/braid/pkg/ring"
 	"github.com/braid/braid/services/rebalancer/survey"
@@ -145,4 +162,25 @@ func (s *Service) describeEtcd(ctx context.Context) (etcd.Description, error) {
 			"etcd does not answer (%v): start it, or move to another with `braid cluster adopt`", err)
 	}
 	return description, nil
+}
+
+// DescribeLease implements PeerRebalancerService.
+func (s *Service) DescribeLease(ctx context.Context, _ *rebalancerv1.DescribeLeaseRequest) (*rebalancerv1.DescribeLeaseResponse, error) {
+	own, err := s.describeEtcd(ctx)
+	if err != nil {
+		return nil, err
+	}
+	res := &rebalancerv1.DescribeLeaseResponse{EtcdId: own.ID, EtcdMembers: uint32(own.Members), Holder: own.Holder}
+	if t := s.tenure.Load(); t != nil {
+		res.Trouble = t.trouble.Load().(string)
+	}
+	return res, nil
+}
+
+func (s *Service) formedRing() (ring.Topology, error) {
+	current, ok := s.dir.Ring()
+	if !ok || current.Forming() {
+		return current, fault.New(logv1.Reason_REASON_NOT_FORMED, "the cluster is not formed yet: run `braid cluster init`")
+	}
+	return current, nil
 }

@@ -30,7 +30,7 @@ func (s *Service) Reshard(ctx context.Context, req *rebalancerv1.ReshardRequest)
 	if err := checkVnodeCount(req.GetVnodes()); err != nil {
 		return nil, err
 	}
-	return change(ctx, s, req, (*tenure).reshard, client.Reshard)
+	return onWriter(ctx, s, req, (*tenure).reshard, client.Reshard)
 }
 
 func (t *tenure) reshard(ctx context.Context, req *rebalancerv1.ReshardRequest) (*rebalancerv1.ReshardResponse, error) {
@@ -44,7 +44,7 @@ func (t *tenure) reshard(ctx context.Context, req *rebalancerv1.ReshardRequest) 
 
 // AbortReshard implements RebalancerService.
 func (s *Service) AbortReshard(ctx context.Context, req *rebalancerv1.AbortReshardRequest) (*rebalancerv1.AbortReshardResponse, error) {
-	return change(ctx, s, req, (*tenure).abortReshard, client.AbortReshard)
+	return onWriter(ctx, s, req, (*tenure).abortReshard, client.AbortReshard)
 }
 
 func (t *tenure) abortReshard(ctx context.Context, _ *rebalancerv1.AbortReshardRequest) (*rebalancerv1.AbortReshardResponse, error) {
@@ -155,7 +155,7 @@ func (t *tenure) prepareSplit(ctx context.Context, split ring.Split, voters, rep
 	if !majority(voters, t.offer(ctx, t.ring, slices.Concat(replicas, split.Target.Nodes))) {
 		return errors.New("too few of its replicas took the ring")
 	}
-	return t.formVnode(ctx, split.Target, true)
+	return t.formVnode(ctx, split.Target, split.Target.Nodes, true)
 }
 
 // collectTargets deletes the groups of aborted splits. A node refuses to delete a group that

@@ -38,7 +38,7 @@ func (e evidence) findings(res *rebalancerv1.GetStatusResponse) findings {
 	case e.Ring.IsZero():
 		f.add(unavailable, "init", "The cluster is not formed.")
 	case e.Ring.Forming():
-		f.add(unavailable, "init", "The cluster is being formed, and needs a rebalancer and all its first nodes. If one is gone for good, start again with empty data directories and an empty etcd.")
+		f.add(unavailable, "init", "The cluster is being formed, and needs a rebalancer and a majority of each vnode's first nodes. If they are gone for good, start again with empty data directories and an empty etcd.")
 	default:
 		for _, n := range res.GetNodes() {
 			e.judgeNode(&f, n, len(e.reports) < len(e.Groups) || res.GetContents().GetUnavailableSegments() > 0)
