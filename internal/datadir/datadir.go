@@ -1,10 +1,11 @@
 // Package datadir owns a node's data directory: its lock, its format version
 // and the identity of the node that lives in it.
 //
-// It never deletes anything, and it never gives a new identity to old data.
+// It never deletes data, and it never gives a new identity to old data.
 //
 //	LOCK           held while a process runs
 //	identity.json  format, node name, node id, cluster id, stores created
+//	ballast        space that is given up to start on a full disk
 //	membership/    the stores, each owned by its service
 //	replication/
 //	etcd/
@@ -79,6 +80,7 @@ func (d *Dir) open(name string) error {
 		lock.Close()
 		return err
 	}
+	d.trimBallast()
 	return nil
 }
 
@@ -92,7 +94,7 @@ func (d *Dir) checkOurs() error {
 		return nil
 	}
 	names = slices.DeleteFunc(names, func(name string) bool {
-		return name == lockFile || name == identityFile+tempSuffix || name == "lost+found"
+		return name == lockFile || name == ballastFile || name == identityFile+tempSuffix || name == "lost+found"
 	})
 	switch {
 	case slices.Contains(names, string(Membership)), slices.Contains(names, string(Replication)):

@@ -119,3 +119,26 @@ func TestDamageIsRefusedWithItsRemedy(t *testing.T) {
 		require.ErrorContains(t, err, want)
 	}
 }
+
+// meteredFS has a chosen amount of free space.
+type meteredFS struct {
+	vfs.FS
+	free uint64
+}
+
+func (m meteredFS) GetDiskUsage(string) (vfs.DiskUsage, error) {
+	return vfs.DiskUsage{AvailBytes: m.free}, nil
+}
+
+func TestBallastIsDroppedOnAFullDiskAndTakenOnAgainWhenThereIsPlenty(t *testing.T) {
+	fs := vfs.NewMem()
+	for _, start := range []struct {
+		free    uint64
+		ballast bool
+	}{{1 << 30, true}, {64 << 20, true}, {0, false}, {64 << 20, false}, {1 << 30, true}} {
+		_, err := firstStart(meteredFS{fs, start.free})
+		require.NoError(t, err)
+		_, err = fs.Stat(path + "/ballast")
+		require.Equal(t, start.ballast, err == nil, "with %d bytes free", start.free)
+	}
+}
