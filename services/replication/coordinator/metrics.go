@@ -25,7 +25,7 @@ func (s *Service) registerMetrics() error {
 	_, err := s.Meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
 		sums := map[metric.Int64ObservableGauge]uint64{topics: 0, ranges: 0, segments: 0, under: 0, unavailable: 0}
 		for _, c := range s.Coordinators() {
-			r := c.report(func(n node) bool { return n.alive })
+			r := c.report(nil, func(n node) bool { return n.alive })
 			sums[topics] += r.GetTopics()
 			sums[ranges] += r.GetRanges()
 			sums[segments] += r.GetSegments()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"time"
 
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
@@ -13,14 +14,20 @@ import (
 	"github.com/braid/braid/services/replication/metadata"
 )
 
+// sizesTimeout bounds a report's wait for the present sizes of open segments. Those of the last
+// watch stand in for a primary that is slower.
+const sizesTimeout = 250 * time.Millisecond
+
 // ReportVnode counts what a vnode holds, and how safely.
 func (s *Service) ReportVnode(ctx context.Context, _ *replicationv1.ReportVnodeRequest) (*replicationv1.ReportVnodeResponse, error) {
 	c, err := s.current(ctx)
 	if err != nil {
 		return nil, err
 	}
+	soon, cancel := context.WithTimeout(ctx, sizesTimeout)
+	defer cancel()
 	up := map[string]bool{}
-	return c.report(func(n node) bool {
+	return c.report(c.survey(soon, c.watched()...), func(n node) bool {
 		if _, asked := up[n.ID]; !asked {
 			_, err := s.Monitor.Status(ctx, n.ID)
 			up[n.ID] = err == nil
@@ -36,7 +43,7 @@ type tally struct {
 	up     func(node) bool
 }
 
-func (c *Coordinator) report(up func(node) bool) *replicationv1.ReportVnodeResponse {
+func (c *Coordinator) report(sizes survey, up func(node) bool) *replicationv1.ReportVnodeResponse {
 	t := tally{&replicationv1.ReportVnodeResponse{Nodes: map[string]*replicationv1.NodeLoad{}}, c.service.roster(), up}
 	c.mu.Lock()
 	survey := c.surveyed
@@ -49,7 +56,7 @@ func (c *Coordinator) report(up func(node) bool) *replicationv1.ReportVnodeRespo
 			if !metadata.Sealed(segment) {
 				troubled = survey.of(topic, segment).GetLagging()
 			}
-			t.add(segment, policy, survey.bytes(topic, segment), troubled)
+			t.add(segment, policy, max(survey.bytes(topic, segment), sizes.bytes(topic, segment)), troubled)
 		}
 	}
 	for _, removal := range c.Machine.Removals(math.MaxInt) {
