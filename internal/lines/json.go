@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -31,12 +32,28 @@ func (JSON) Parse(line []byte) (client.Record, bool, error) {
 	}
 	var m logv1.Record
 	if err := protojson.Unmarshal(line, &m); err != nil {
-		return client.Record{}, false, fmt.Errorf(
-			`%.200s (each line must be UTF-8 and like {"keyText": "k", "valueText": "v"}; to store lines as they are, use --format lines)`,
-			protojsonPlace.ReplaceAllString(err.Error(), ""))
+		cause := protojsonPlace.ReplaceAllString(err.Error(), "")
+		return client.Record{}, false, fmt.Errorf("%.200s (%s)", cause, remedy(cause))
 	}
 	r, err := plain.Decode(&m)
 	return r, err == nil, err
+}
+
+// remedy says how to mend a line that protojson has refused.
+func remedy(cause string) string {
+	switch {
+	case strings.HasPrefix(cause, "invalid google.protobuf.Timestamp"):
+		return "write a time in RFC 3339, with a T and a zone: 2026-01-31T09:00:00Z or 2026-01-31T10:00:00+01:00"
+	case strings.HasPrefix(cause, "invalid value for bytes field"):
+		return "key and value are base64; put text in keyText and valueText"
+	case cause == "unexpected token [":
+		return "a line holds one record, and not an array; `jq -c '.[]'` converts one"
+	case cause == "unexpected EOF":
+		return "the line ends inside a record; if that goes on in the next line, `jq -c .` joins them"
+	case cause == "unexpected token {":
+		return "a line holds one record, and ends with a line feed"
+	}
+	return `each line must be UTF-8 and like {"keyText": "k", "valueText": "v"}; to store lines as they are, use --format lines`
 }
 
 // Append implements [Format]. It writes by hand, since protojson is slow and varies

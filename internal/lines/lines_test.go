@@ -57,8 +57,13 @@ func TestFilesGoThroughATopic(t *testing.T) {
 			format: lines.JSON{}, out: "k::v\n::\xff\n",
 			in: "\ufeff{\"valueText\": \"v\", \"key\": \"aw==\"}\r\n \r\n{\"value\": \"/w==\", \"keyText\": null}",
 		},
-		"JSON with a misspelt field": {format: lines.JSON{}, in: "{}\n\n{\"valueTxt\": \"v\"}\n", out: "::\n", err: `^line 3: unknown field "valueTxt".*; 1 record was stored`},
-		"JSON that is not UTF-8":     {format: lines.JSON{}, in: "{\"valueText\": \"caf\xe9\"}\n", err: "^line 1: invalid UTF-8"},
+		"JSON with a misspelt field":  {format: lines.JSON{}, in: "{}\n\n{\"valueTxt\": \"v\"}\n", out: "::\n", err: `^line 3: unknown field "valueTxt".*; 1 record was stored`},
+		"JSON with a space in a time": {format: lines.JSON{}, in: `{"timestamp": "2024-01-02 03:04:05Z"}`, err: `^line 1: .*"2024-01-02 03:04:05Z".*RFC 3339, with a T`},
+		"JSON with text for bytes":    {format: lines.JSON{}, in: `{"value": "paid in full"}`, err: "^line 1: .*base64.*valueText"},
+		"JSON in an array":            {format: lines.JSON{}, in: "[{}, {}]", err: "^line 1: .*not an array"},
+		"JSON over several lines":     {format: lines.JSON{}, in: "{\n}\n", err: "^line 1: .*ends inside a record"},
+		"JSON with CR alone":          {format: lines.JSON{}, in: "{}\r{}\r", err: "^line 1: .*ends with a line feed"},
+		"JSON that is not UTF-8":      {format: lines.JSON{}, in: "{\"valueText\": \"caf\xe9\"}\n", err: "^line 1: invalid UTF-8"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			topics++
