@@ -1,8 +1,8 @@
 // Package backup copies a topic to a stream and back: its settings, its records in each key's
 // order, and where its consumer groups stand. It holds only a few batches at a time.
 //
-// It never passes off a part as the whole: a file that is cut short or damaged is refused, and
-// an import that fails deletes the topic that it made.
+// It never passes off a part as the whole: a file that is cut short or damaged is refused, an
+// import that fails deletes the topic that it made, and one that is killed leaves it marked.
 //
 // A file is a signature and frames. Integers are little-endian, and checksums are CRC-32C.
 //

@@ -97,7 +97,7 @@ func export(t *testing.T, c *client.Client, topic string) []byte {
 
 func TestAnotherClusterGetsTheSettingsTheRecordsAndWhatEachGroupHasLeft(t *testing.T) {
 	source, target, rng := connect(t, 1), connect(t, 1), rand.New(rand.NewPCG(1, 2))
-	created, err := source.CreateTopic(t.Context(), "orders", &logv1.TopicSettings{MaxRanges: proto.Uint32(9), RetentionAge: durationpb.New(time.Hour)})
+	created, err := source.CreateTopic(t.Context(), "orders", &logv1.TopicSettings{MaxRanges: proto.Uint32(9), RetentionBytes: proto.Uint64(1 << 30), RetentionAge: durationpb.New(time.Hour)})
 	require.NoError(t, err)
 	fill(t, source, "orders", rng, 8)
 	for _, records := range []int{0, 17, 40, 95, 130, 177, 200, 251, 319, 320} {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"time"
 
 	"connectrpc.com/connect/v2"
@@ -17,7 +18,17 @@ import (
 	"github.com/braid/braid/pkg/record"
 )
 
-const cleanUpTimeout = 15 * time.Second
+const (
+	cleanUpTimeout = 15 * time.Second
+	// unfinished is the retention in bytes of a topic that is being imported. It removes nothing,
+	// comes in one step with the topic, and goes in one step with the import's last.
+	unfinished = uint64(math.MaxUint64)
+)
+
+// Unfinished reports whether a topic with these settings holds only part of an import.
+func Unfinished(settings *logv1.TopicSettings) bool {
+	return settings.GetRetentionBytes() == unfinished
+}
 
 // ImportConfig configures [Import]. The zero value restores the topic as it was.
 type ImportConfig struct {
@@ -25,6 +36,9 @@ type ImportConfig struct {
 	Topic string
 	// DefaultPlacement leaves out the topic's placement, for a cluster that cannot meet it.
 	DefaultPlacement bool
+	// Replace is asked before an [Unfinished] topic of that name is deleted, and agrees by
+	// returning nil. Without it the import is refused. No other topic is ever replaced.
+	Replace func() error
 }
 
 // Import creates a topic from a backup. Nothing else may write to it until Import returns.
@@ -40,17 +54,20 @@ func Import(ctx context.Context, c *client.Client, in io.Reader, cfg ImportConfi
 	if cfg.DefaultPlacement {
 		settings.Placement = nil
 	}
+	settings.RetentionBytes = new(settings.GetRetentionBytes())
+	if err := im.makeWay(ctx, cfg.Replace); err != nil {
+		return Summary{}, err
+	}
 	if err := im.create(ctx, settings); err != nil {
 		return Summary{}, err
 	}
 	if err = im.fill(ctx, settings); err == nil {
 		return im.summary, nil
 	}
-	name := im.summary.Topic
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTimeout)
 	defer cancel()
-	if deleteErr := c.DeleteTopic(ctx, name); deleteErr != nil && client.Reason(deleteErr) != logv1.Reason_REASON_UNKNOWN_TOPIC {
-		return Summary{}, &IncompleteError{Topic: name, Err: err}
+	if im.discard(ctx, im.topicID) != nil {
+		return Summary{}, &IncompleteError{Topic: im.summary.Topic, Err: err}
 	}
 	return Summary{}, fmt.Errorf("nothing was imported: %w", err)
 }
@@ -62,7 +79,7 @@ type IncompleteError struct {
 }
 
 func (e *IncompleteError) Error() string {
-	return fmt.Sprintf("topic %q is INCOMPLETE and could not be deleted; run `braid topic delete %s`, and import again. The import failed with: %v", e.Topic, e.Topic, e.Err)
+	return fmt.Sprintf("topic %q is INCOMPLETE and could not be deleted; import again to replace it. The import failed with: %v", e.Topic, e.Err)
 }
 
 type importer struct {
@@ -74,7 +91,36 @@ type importer struct {
 	producer   *client.Producer // nil until the first batch
 }
 
-// create makes the topic pinned and without retention, so that its offsets can be foretold.
+// makeWay deletes what an earlier import has left under the name, if replace agrees.
+func (im *importer) makeWay(ctx context.Context, replace func() error) error {
+	described, err := im.client.DescribeTopic(ctx, im.summary.Topic)
+	switch {
+	case client.Reason(err) == logv1.Reason_REASON_UNKNOWN_TOPIC:
+		return nil
+	case err != nil || !Unfinished(described.GetTopic().GetSettings()):
+		return err
+	case replace == nil:
+		return connect.Errorf(connect.CodeAlreadyExists, "topic %q holds part of an import that was killed or still runs; delete it, and import again", im.summary.Topic)
+	}
+	if err := replace(); err != nil {
+		return err
+	}
+	return im.discard(ctx, described.GetTopic().GetId())
+}
+
+// discard deletes the topic, unless another import has taken the name since.
+func (im *importer) discard(ctx context.Context, id uint64) error {
+	described, err := im.client.DescribeTopic(ctx, im.summary.Topic)
+	if err == nil && described.GetTopic().GetId() == id {
+		err = im.client.DeleteTopic(ctx, im.summary.Topic)
+	}
+	if client.Reason(err) == logv1.Reason_REASON_UNKNOWN_TOPIC {
+		return nil
+	}
+	return err
+}
+
+// create makes the topic pinned and keeping everything, so that its offsets can be foretold.
 func (im *importer) create(ctx context.Context, settings *logv1.TopicSettings) error {
 	cursors := make([]cursor.Cursor, len(im.file.groups))
 	for i, g := range im.file.groups {
@@ -84,11 +130,13 @@ func (im *importer) create(ctx context.Context, settings *logv1.TopicSettings) e
 		}
 	}
 	ranges := im.file.header.GetRanges()
-	topic, err := im.client.CreateTopic(ctx, im.summary.Topic, &logv1.TopicSettings{MinRanges: &ranges, MaxRanges: &ranges, Placement: settings.GetPlacement()})
+	topic, err := im.client.CreateTopic(ctx, im.summary.Topic, &logv1.TopicSettings{
+		MinRanges: &ranges, MaxRanges: &ranges, RetentionBytes: new(unfinished), Placement: settings.GetPlacement(),
+	})
 	switch {
 	case connect.CodeOf(err) == connect.CodeAlreadyExists:
 		return connect.Errorf(connect.CodeAlreadyExists,
-			"topic %q already exists, and an import only creates one; import under another name or, if an import that was killed left it, delete it", im.summary.Topic)
+			"topic %q already exists, and an import only creates one; import under another name, or delete it first", im.summary.Topic)
 	case connect.CodeOf(err) == connect.CodeFailedPrecondition && settings.GetPlacement() != nil:
 		return fmt.Errorf("%w; or import with --default-placement", err)
 	case err != nil:
