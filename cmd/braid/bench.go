@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/braid/braid/internal/loadgen"
+	"github.com/braid/braid/internal/render"
 	"github.com/braid/braid/pkg/client"
 	"github.com/braid/braid/pkg/record"
 )
@@ -44,17 +45,17 @@ latency includes the time in the client's buffer.`,
 		if err != nil {
 			return err
 		}
-		return f.print(cmd, result, func(t *table) {
-			t.row("", "RECORDS", "SECONDS", "RECORDS/S", "MB/S")
+		return f.print(cmd, result, func(t *render.Table) {
+			t.Row("", "RECORDS", "SECONDS", "RECORDS/S", "MB/S")
 			rateRow(t, "produce", result.Produce)
 			rateRow(t, "consume", result.Consume)
-			t.line("\nAcknowledged in %.2f ms at the median, %.2f ms at p99 and %.2f ms at most.", result.P50Millis, result.P99Millis, result.MaxMillis)
+			t.Line("\nAcknowledged in %.2f ms at the median, %.2f ms at p99 and %.2f ms at most.", result.P50Millis, result.P99Millis, result.MaxMillis)
 		})
 	})
 	return cmd
 }
 
-func rateRow(t *table, name string, r loadgen.Rate) {
-	t.row(name, humanize.Comma(int64(r.Records)), fmt.Sprintf("%.2f", r.Seconds),
+func rateRow(t *render.Table, name string, r loadgen.Rate) {
+	t.Row(name, humanize.Comma(int64(r.Records)), fmt.Sprintf("%.2f", r.Seconds),
 		humanize.Comma(int64(r.RecordsPerSecond)), fmt.Sprintf("%.1f", r.BytesPerSecond/1e6))
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/braid/braid/internal/auth/pki"
+	"github.com/braid/braid/internal/render"
 )
 
 const defaultCertsDir = "braid-certs"
@@ -41,18 +42,18 @@ Whoever has ca-key.pem or token-key.pem controls the cluster: keep them off the 
 			Nodes      []string `json:"nodes"`
 		}{filepath.Join(*dir, pki.AuthorityFile), filepath.Join(*dir, pki.SigningKeyFile), []string{}}
 		for _, hosts := range nodes {
-			nodeDir, err := authority.Issue(strings.Split(hosts, ","), time.Duration(*days)*day)
+			nodeDir, err := authority.Issue(strings.Split(hosts, ","), time.Duration(*days)*render.Day)
 			if err != nil {
 				return err
 			}
 			made.Nodes = append(made.Nodes, nodeDir)
 		}
-		return out.print(cmd, made, func(t *table) {
+		return out.print(cmd, made, func(t *render.Table) {
 			for _, nodeDir := range made.Nodes {
-				t.row("For a node:", "braid serve --certs "+nodeDir)
+				t.Row("For a node:", "braid serve --certs "+nodeDir)
 			}
-			t.row("For clients:", "--tls-ca "+made.Authority)
-			t.row("For a token:", "braid token create NAME --admin '*' --key "+made.SigningKey)
+			t.Row("For clients:", "--tls-ca "+made.Authority)
+			t.Row("For a token:", "braid token create NAME --admin '*' --key "+made.SigningKey)
 		})
 	}
 	return cmd

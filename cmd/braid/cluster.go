@@ -1,20 +1,13 @@
 package main
 
 import (
-	"context"
-	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
-	"connectrpc.com/connect/v2"
 	"github.com/spf13/cobra"
-	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/braid/braid/internal/notify"
+	"github.com/braid/braid/internal/operator"
 	rebalancerv1 "github.com/braid/braid/pkg/gen/braid/rebalancer/v1"
-	"github.com/braid/braid/pkg/gen/braid/rebalancer/v1/rebalancerv1connect"
 	"github.com/braid/braid/pkg/placement"
 	"github.com/braid/braid/services/rebalancer"
 )
@@ -37,43 +30,6 @@ func clusterCommand() *cobra.Command {
 	return cmd
 }
 
-// clusterCall is what a cluster command works with once it is connected.
-type clusterCall struct {
-	*remote
-	rebalancerv1connect.RebalancerServiceClient
-	cmd    *cobra.Command
-	args   []string
-	client *connect.Client
-	said   string
-}
-
-// onCluster connects before it runs a command.
-func onCluster(r *remote, run func(context.Context, *clusterCall) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		client, err := r.dial(cmd.Context())
-		if err != nil {
-			return err
-		}
-		return run(cmd.Context(), &clusterCall{
-			remote: r, RebalancerServiceClient: rebalancerv1connect.NewRebalancerServiceClient(client),
-			cmd: cmd, args: args, client: client,
-		})
-	}
-}
-
-// progress tells the operator what is going on, unless it was the last thing told.
-func (c *clusterCall) progress(format string, args ...any) {
-	if text := fmt.Sprintf(format, args...); text != c.said {
-		c.said = text
-		fmt.Fprintln(c.cmd.ErrOrStderr(), text)
-	}
-}
-
-// report prints a result that takes one line.
-func (c *clusterCall) report(value any, format string, args ...any) error {
-	return c.print(c.cmd, value, func(t *table) { t.row(fmt.Sprintf(format, args...)) })
-}
-
 func clusterInitCommand(r *remote) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init",
@@ -91,17 +47,11 @@ func clusterInitCommand(r *remote) *cobra.Command {
 		if policy.replicas == 0 || *vnodes == 0 {
 			return usageErrorf("--replicas and --vnodes must be at least 1")
 		}
+		r.timeout = *timeout
 		return nil
 	}
-	cmd.RunE = onCluster(r, func(ctx context.Context, c *clusterCall) error {
-		// Short waits, so that the operator hears what the wait is for.
-		request := &rebalancerv1.InitRequest{Policy: policy.policy().Proto(), Vnodes: *vnodes, Nodes: *nodes, Wait: durationpb.New(time.Second)}
-		deadline := time.Now().Add(*timeout)
-		res, err := c.Init(ctx, request)
-		for connect.CodeOf(err) == connect.CodeUnavailable && time.Now().Before(deadline) && nextPoll(ctx) {
-			c.progress("%s", strings.TrimPrefix(err.Error(), connect.CodeUnavailable.String()+": "))
-			res, err = c.Init(ctx, request)
-		}
+	cmd.RunE = r.unconnected(func(cmd *cobra.Command, c *operator.Cluster, _ []string) error {
+		res, err := c.Init(cmd.Context(), &rebalancerv1.InitRequest{Policy: policy.policy().Proto(), Vnodes: *vnodes, Nodes: *nodes})
 		if err != nil {
 			return err
 		}
@@ -110,38 +60,7 @@ func clusterInitCommand(r *remote) *cobra.Command {
 		if !res.GetCreated() {
 			outcome = "Cluster %s is already formed: %d vnodes, %s."
 		}
-		return c.report(res, outcome, formed.GetClusterId(), len(formed.GetVnodes()), placement.PolicyFromProto(formed.GetSettings().GetTopicPolicy()))
+		return r.report(cmd, res, outcome, formed.GetClusterId(), len(formed.GetVnodes()), placement.PolicyFromProto(formed.GetSettings().GetTopicPolicy()))
 	})
 	return cmd
-}
-
-// nextPoll waits a moment, and reports false if ctx ends first.
-func nextPoll(ctx context.Context) bool { return notify.Wait(ctx, nil, 250*time.Millisecond) }
-
-// enumWord turns STATUS_ALIVE into "alive".
-func enumWord(value fmt.Stringer) string {
-	name := value.String()
-	return strings.ToLower(name[strings.LastIndexByte(name, '_')+1:])
-}
-
-func attributeList(attributes map[string]string) string {
-	var pairs []string
-	for _, key := range slices.Sorted(maps.Keys(attributes)) {
-		pairs = append(pairs, key+"="+attributes[key])
-	}
-	return strings.Join(pairs, ",")
-}
-
-// nodeList names the nodes with the given ids.
-func nodeList(names map[string]string, ids ...string) string {
-	if len(ids) == 0 {
-		return "-"
-	}
-	list := slices.Clone(ids)
-	for i, id := range ids {
-		if name, ok := names[id]; ok {
-			list[i] = name
-		}
-	}
-	return strings.Join(list, ",")
 }

@@ -1,85 +1,45 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
+	"github.com/braid/braid/internal/operator"
+	"github.com/braid/braid/internal/render"
 	rebalancerv1 "github.com/braid/braid/pkg/gen/braid/rebalancer/v1"
 	topologyv1 "github.com/braid/braid/pkg/gen/braid/topology/v1"
 	"github.com/braid/braid/pkg/placement"
 )
 
-func printMoves(t *table, names map[string]string, title string, moves []*rebalancerv1.Move) {
-	if len(moves) == 0 {
-		return
-	}
-	t.line("%s:", title)
-	t.row("", "VNODE", "ADD", "REMOVE", "WHY")
-	for _, m := range moves {
-		t.row("", m.GetVnode(), nodeList(names, m.GetAdd()...), nodeList(names, m.GetRemove()...), m.GetReason())
-	}
-}
-
-func printTransfers(t *table, names map[string]string, title string, transfers []*rebalancerv1.Transfer) {
-	if len(transfers) == 0 {
-		return
-	}
-	t.line("%s:", title)
-	t.row("", "VNODE", "FROM", "TO")
-	for _, tr := range transfers {
-		t.row("", tr.GetVnode(), nodeList(names, tr.GetFrom()), nodeList(names, tr.GetTo()))
-	}
-}
-
-const nothingToMove = "Every vnode is where it belongs."
-
 func clusterPlanCommand(r *remote) *cobra.Command {
 	return &cobra.Command{
-		Use:   "plan",
-		Short: "Show which vnodes are to move, and why",
-		RunE: onCluster(r, func(ctx context.Context, c *clusterCall) error {
-			plan, err := c.Plan(ctx, &rebalancerv1.PlanRequest{})
+		Use:     "plan",
+		Short:   "Show which vnodes are to move, and why",
+		Example: "  braid cluster plan",
+		RunE: r.connected(func(cmd *cobra.Command, c *operator.Cluster, _ []string) error {
+			plan, err := c.Rebalancer().Plan(cmd.Context(), &rebalancerv1.PlanRequest{})
 			if err != nil {
 				return err
 			}
-			return c.print(c.cmd, plan, func(t *table) {
-				printMoves(t, plan.GetNodeNames(), "Moves", plan.GetMoves())
-				printMoves(t, plan.GetNodeNames(), "Blocked", plan.GetBlocked())
-				printTransfers(t, plan.GetNodeNames(), "Leadership to hand over", plan.GetTransfers())
-				switch ready := len(plan.GetMoves()) + len(plan.GetTransfers()); {
-				case ready > 0 && plan.GetPaused():
-					t.line("Automatic moves are paused. Run `braid cluster apply`, or `braid cluster resume`.")
-				case ready > 0:
-					t.line("This will be done automatically. To do it now, run `braid cluster apply`.")
-				case len(plan.GetBlocked()) == 0:
-					t.line(nothingToMove)
-				}
-			})
+			return r.print(cmd, plan, func(t *render.Table) { t.Plan(plan) })
 		}),
 	}
 }
 
 func clusterApplyCommand(r *remote) *cobra.Command {
 	return &cobra.Command{
-		Use:   "apply",
-		Short: "Make the planned moves now; run it again to resume after a failure",
-		RunE: onCluster(r, func(ctx context.Context, c *clusterCall) error {
-			res, err := c.Apply(ctx, &rebalancerv1.ApplyRequest{})
+		Use:     "apply",
+		Short:   "Make the planned moves now; run it again to resume after a failure",
+		Example: "  braid cluster plan && braid cluster apply",
+		RunE: r.connected(func(cmd *cobra.Command, c *operator.Cluster, _ []string) error {
+			res, err := c.Apply(cmd.Context())
 			if err != nil {
 				return err
 			}
-			err = c.print(c.cmd, res, func(t *table) {
-				printMoves(t, res.GetNodeNames(), "Applied", res.GetApplied())
-				printTransfers(t, res.GetNodeNames(), "Leadership handed over", res.GetTransferred())
-				printMoves(t, res.GetNodeNames(), "Not applied", res.GetRemaining())
-				if len(res.GetRemaining()) == 0 {
-					t.line(nothingToMove)
-				}
-			})
+			err = r.print(cmd, res, func(t *render.Table) { t.Applied(res) })
 			switch {
 			case res.GetFailure() != "":
 				return fmt.Errorf("%s; run `braid cluster apply` again to resume", res.GetFailure())
@@ -93,27 +53,29 @@ func clusterApplyCommand(r *remote) *cobra.Command {
 
 func clusterPauseCommand(r *remote) *cobra.Command {
 	return &cobra.Command{
-		Use:   "pause",
-		Short: "Stop moving vnodes and replacing dead nodes automatically",
-		RunE:  setPaused(r, true, "Paused. Vnodes move only on `braid cluster apply`, and no node is replaced, until `braid cluster resume`."),
+		Use:     "pause",
+		Short:   "Stop moving vnodes and replacing dead nodes automatically",
+		Example: "  braid cluster pause",
+		RunE:    setPaused(r, true, "Paused. Vnodes move only on `braid cluster apply`, and no node is replaced, until `braid cluster resume`."),
 	}
 }
 
 func clusterResumeCommand(r *remote) *cobra.Command {
 	return &cobra.Command{
-		Use:   "resume",
-		Short: "Undo pause",
-		RunE:  setPaused(r, false, "Vnodes move, and dead nodes are replaced, automatically."),
+		Use:     "resume",
+		Short:   "Undo pause",
+		Example: "  braid cluster resume",
+		RunE:    setPaused(r, false, "Vnodes move, and dead nodes are replaced, automatically."),
 	}
 }
 
 func setPaused(r *remote, paused bool, outcome string) func(*cobra.Command, []string) error {
-	return onCluster(r, func(ctx context.Context, c *clusterCall) error {
-		res, err := c.SetPaused(ctx, &rebalancerv1.SetPausedRequest{Paused: paused})
+	return r.connected(func(cmd *cobra.Command, c *operator.Cluster, _ []string) error {
+		res, err := c.Rebalancer().SetPaused(cmd.Context(), &rebalancerv1.SetPausedRequest{Paused: paused})
 		if err != nil {
 			return err
 		}
-		return c.report(res, "%s", outcome)
+		return r.report(cmd, res, "%s", outcome)
 	})
 }
 
@@ -130,7 +92,7 @@ their own. Only the flags that are given change, and existing replicas follow.
 	}
 	flags := addPolicyFlags(cmd, placement.Policy{})
 	scope := choiceFlag(cmd, "for", "", "which policy to change", "both", "vnodes", "topics")
-	cmd.RunE = onCluster(r, func(ctx context.Context, c *clusterCall) error {
+	cmd.RunE = r.connected(func(cmd *cobra.Command, c *operator.Cluster, _ []string) error {
 		var (
 			res interface{ GetSettings() *topologyv1.Settings }
 			err error
@@ -143,9 +105,9 @@ their own. Only the flags that are given change, and existing replicas follow.
 			request.Topics = flags.change()
 		}
 		if flags.change() == nil {
-			res, err = c.status(ctx)
+			res, err = c.Status(cmd.Context())
 		} else {
-			res, err = c.SetPolicy(ctx, request)
+			res, err = c.Rebalancer().SetPolicy(cmd.Context(), request)
 		}
 		if err != nil {
 			return err
@@ -153,9 +115,9 @@ their own. Only the flags that are given change, and existing replicas follow.
 		if res.GetSettings() == nil {
 			return errors.New("the cluster is not formed yet: run `braid cluster init`")
 		}
-		return c.print(cmd, res.GetSettings(), func(t *table) {
-			t.row("vnodes:", placement.PolicyFromProto(res.GetSettings().GetVnodePolicy()))
-			t.row("topics:", placement.PolicyFromProto(res.GetSettings().GetTopicPolicy()))
+		return r.print(cmd, res.GetSettings(), func(t *render.Table) {
+			t.Row("vnodes:", placement.PolicyFromProto(res.GetSettings().GetVnodePolicy()))
+			t.Row("topics:", placement.PolicyFromProto(res.GetSettings().GetTopicPolicy()))
 		})
 	})
 	return cmd
@@ -171,52 +133,32 @@ func clusterReshardCommand(r *remote) *cobra.Command {
 	vnodes := cmd.Flags().Uint32("vnodes", 0, "how many vnodes to grow to")
 	abort := cmd.Flags().Bool("abort", false, "stop growing, and abort the split in flight")
 	detach := detachFlag(cmd)
+	r.retries(cmd)
 	cmd.MarkFlagsOneRequired("vnodes", "abort")
 	cmd.MarkFlagsMutuallyExclusive("vnodes", "abort")
-	cmd.RunE = onCluster(r, func(ctx context.Context, c *clusterCall) error {
+	cmd.RunE = r.connected(func(cmd *cobra.Command, c *operator.Cluster, _ []string) error {
 		if *abort {
-			res, err := c.AbortReshard(ctx, &rebalancerv1.AbortReshardRequest{})
+			res, err := c.Rebalancer().AbortReshard(cmd.Context(), &rebalancerv1.AbortReshardRequest{})
 			if err != nil {
 				return err
 			}
-			return c.report(res, "The ring stays at %s.", english.Plural(int(res.GetVnodes()), "vnode", ""))
+			return r.report(cmd, res, "The ring stays at %s.", english.Plural(int(res.GetVnodes()), "vnode", ""))
 		}
-		res, err := c.Reshard(ctx, &rebalancerv1.ReshardRequest{Vnodes: *vnodes})
+		res, err := c.Reshard(cmd.Context(), *vnodes)
 		if err != nil {
 			return err
 		}
 		if *detach {
-			return c.report(res, "The ring is growing from %d to %d vnodes.", res.GetVnodes(), *vnodes)
+			return r.report(cmd, res, "The ring is growing from %d to %d vnodes.", res.GetVnodes(), *vnodes)
 		}
-		status, err := c.watch(ctx, func(s *rebalancerv1.GetStatusResponse) bool {
-			if s.GetRingVersion() < res.GetRingVersion() {
-				return false
-			}
-			c.progress("%d of %d vnodes%s", len(s.GetVnodes()), s.GetSettings().GetTargetVnodes(), holdUp(s))
-			return len(s.GetVnodes()) >= int(s.GetSettings().GetTargetVnodes()) && !s.GetSplitting()
-		})
-		if err != nil {
+		if res.Vnodes, err = c.AwaitReshard(cmd.Context(), res, *vnodes); err != nil {
 			return err
 		}
-		if res.Vnodes = uint32(len(status.GetVnodes())); res.GetVnodes() < *vnodes {
-			return fmt.Errorf("another command stopped the ring at %d vnodes", res.GetVnodes())
-		}
-		return c.report(res, "The ring has %s.", english.Plural(int(res.GetVnodes()), "vnode", ""))
+		return r.report(cmd, res, "The ring has %s.", english.Plural(int(res.GetVnodes()), "vnode", ""))
 	})
 	return cmd
 }
 
 func detachFlag(cmd *cobra.Command) *bool {
 	return cmd.Flags().Bool("detach", false, "return at once; the work goes on either way, also after Ctrl-C")
-}
-
-// holdUp is a suffix for a progress line, which says why the work may not be advancing.
-func holdUp(status *rebalancerv1.GetStatusResponse) string {
-	switch {
-	case status.GetHolder() == "":
-		return " (waiting for a lease holder)"
-	case status.GetTrouble() != "":
-		return " (" + status.GetTrouble() + ")"
-	}
-	return ""
 }

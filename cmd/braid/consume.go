@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
-	"time"
+	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/braid/braid/internal/lines"
-	"github.com/braid/braid/internal/plain"
 	"github.com/braid/braid/pkg/client"
 )
 
@@ -51,11 +51,12 @@ group's cursor, and commits each record once its line is written.`,
 	flags.BoolVarP(&f.follow, "follow", "f", false, "wait for new records")
 	flags.Uint64Var(&f.max, "max", 0, "stop after this many records (0 is no limit)")
 	flags.BoolVar(&f.printCursor, "print-cursor", false, "finally print, on standard error, the cursor to go on from")
-	flags.StringVar(&f.cfg.Zone, "zone", "", "prefer replicas on nodes with this attribute, as `key=value`")
+	flags.StringVar(&f.zone, "zone", "", "prefer replicas on nodes with this attribute, as `key=value`")
 	flags.StringVar(&f.group, "group", "", "read as a member of the consumer group with this `name`")
 	flags.DurationVar(&f.member.ProgressTimeout, "progress-timeout", 0, "with --group, how long the output may block before the member is evicted (default 30s)")
 	cmd.MarkFlagsMutuallyExclusive("from", "cursor")
 	cmd.ValidArgsFunction = f.completeTopic
+	_ = cmd.RegisterFlagCompletionFunc("group", f.completeTopicAndGroup) // the flag exists
 	cmd.RunE = f.run(f.consume)
 	return cmd
 }
@@ -68,10 +69,16 @@ func (f *consumeFlags) consume(cmd *cobra.Command, c *client.Client, args []stri
 	if err != nil {
 		return err
 	}
-	if cmd.Flags().Changed("group") {
-		return f.consumeGroup(cmd, c, args[0], format)
+	out, hide := cmd.OutOrStdout(), func() {}
+	if _, ok := regularSize(out); ok && !f.follow {
+		bar := progress(cmd, "consuming", 0)
+		out, hide = io.MultiWriter(out, bar), bar.Close
 	}
-	from, err := plain.ParseFrom(f.from, time.Now())
+	defer hide()
+	if cmd.Flags().Changed("group") {
+		return f.consumeGroup(cmd, c, args[0], out, format)
+	}
+	from, err := parsePosition(f.from)
 	if err != nil {
 		return usageErrorf("--from: %w", err)
 	}
@@ -83,7 +90,8 @@ func (f *consumeFlags) consume(cmd *cobra.Command, c *client.Client, args []stri
 		return err
 	}
 	defer consumer.Close()
-	err = lines.Consume(cmd.Context(), consumer, cmd.OutOrStdout(), format, f.max)
+	err = lines.Consume(cmd.Context(), consumer, out, format, f.max)
+	hide()
 	if _, unwritten := errors.AsType[*fs.PathError](err); f.printCursor && !unwritten {
 		fmt.Fprintln(cmd.ErrOrStderr(), consumer.Cursor())
 	}
@@ -91,4 +99,22 @@ func (f *consumeFlags) consume(cmd *cobra.Command, c *client.Client, args []stri
 		return nil // Ctrl-C is how following ends
 	}
 	return err
+}
+
+func (f *consumeFlags) consumeGroup(cmd *cobra.Command, c *client.Client, topic string, out io.Writer, format lines.Format) error {
+	for _, flag := range []string{"from", "cursor", "print-cursor"} {
+		if cmd.Flags().Changed(flag) {
+			return usageErrorf("--%s does not go with --group, which keeps its own cursor; `braid group reset` moves it, and `braid group describe` shows it", flag)
+		}
+	}
+	f.member.Name, f.member.StopAtEnd = fmt.Sprint("cli-", os.Getpid()), !f.follow
+	member, err := c.Join(cmd.Context(), topic, f.group, f.member)
+	if err != nil {
+		return err
+	}
+	err = lines.ConsumeGroup(cmd.Context(), member, out, format, f.max, func(err error) { printError(cmd.ErrOrStderr(), err) })
+	if f.follow && errors.Is(err, context.Canceled) {
+		err = nil // Ctrl-C is how following ends
+	}
+	return errors.Join(err, member.Close())
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/braid/braid/internal/devcluster"
+	"github.com/braid/braid/internal/render"
 )
 
 func devCommand() *cobra.Command {
@@ -19,6 +19,8 @@ func devCommand() *cobra.Command {
 		Short: "Run a whole cluster in one process",
 		Long: `Run a whole cluster in one process, with etcd embedded, formed and ready.
 Its data survives restarts. Delete the data directory to start afresh.`,
+		Example: `  braid dev
+  braid dev --nodes 1 --data /tmp/scratch --listen 127.0.0.1:7500`,
 	}
 	var cfg devcluster.Config
 	flags := cmd.Flags()
@@ -26,7 +28,7 @@ Its data survives restarts. Delete the data directory to start afresh.`,
 	flags.StringVar(&cfg.DataDir, "data", "braid-data", "`directory` for all the nodes' data")
 	flags.StringVar(&cfg.Listen, "listen", defaultAddr, "`host:port` of the first node; the others take free ports")
 	exposureFlags(flags, &cfg.Insecure, &cfg.AllowHosts, &cfg.AllowOrigins)
-	logs := loggingFlags(cmd, slog.LevelWarn)
+	logs, out := loggingFlags(cmd, slog.LevelWarn), outputFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx := cmd.Context()
@@ -35,7 +37,8 @@ Its data survives restarts. Delete the data directory to start afresh.`,
 		if err != nil {
 			return err
 		}
-		printWelcome(cmd.OutOrStdout(), cluster, cfg.DataDir)
+		ready := map[string]any{"addrs": cluster.Addrs(), "data": cfg.DataDir}
+		_ = out.print(cmd, ready, func(t *render.Table) { welcome(t, cluster, cfg.DataDir) }) // the cluster serves, whoever reads this
 		select {
 		case <-ctx.Done():
 		case <-cluster.Failed():
@@ -45,7 +48,7 @@ Its data survives restarts. Delete the data directory to start afresh.`,
 	return cmd
 }
 
-func printWelcome(w io.Writer, cluster *devcluster.Cluster, dataDir string) {
+func welcome(t *render.Table, cluster *devcluster.Cluster, dataDir string) {
 	braid := os.Args[0]
 	if strings.Contains(braid, "go-build") { // the binary of `go run` is not on the path
 		braid = "go run ./cmd/braid"
@@ -54,7 +57,7 @@ func printWelcome(w io.Writer, cluster *devcluster.Cluster, dataDir string) {
 	if cluster.Addr() != defaultAddr {
 		addr = " --addr " + cluster.Addr()
 	}
-	fmt.Fprintf(w, `Braid is ready at %[1]s (nodes: %[2]d, data: %[3]s). In another terminal, try:
+	t.Line(`Braid is ready at %[1]s (nodes: %[2]d, data: %[3]s). In another terminal, try:
 
   %[4]s topic create orders%[5]s
   echo hello | %[4]s produce orders%[5]s
@@ -62,6 +65,5 @@ func printWelcome(w io.Writer, cluster *devcluster.Cluster, dataDir string) {
   %[4]s cluster status%[5]s
 
 The console is at http://%[1]s
-Press Ctrl-C to stop.
-`, cluster.Addr(), len(cluster.Addrs()), dataDir, braid, addr)
+Press Ctrl-C to stop.`, cluster.Addr(), len(cluster.Addrs()), dataDir, braid, addr)
 }

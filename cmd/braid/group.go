@@ -3,12 +3,11 @@ package main
 import (
 	"context"
 	"fmt"
-	"time"
+	"strings"
 
-	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
-	"github.com/braid/braid/internal/plain"
+	"github.com/braid/braid/internal/render"
 	"github.com/braid/braid/pkg/client"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 )
@@ -22,7 +21,9 @@ func groupCommand() *cobra.Command {
 	f := addClientFlags(cmd)
 	cmd.AddCommand(groupListCommand(f), groupDescribeCommand(f), groupResetCommand(f), groupSkipCommand(f), groupDeleteCommand(f))
 	for _, sub := range cmd.Commands() {
-		sub.ValidArgsFunction = f.completeTopic
+		if sub.ValidArgsFunction = f.completeTopic; strings.Contains(sub.Use, "GROUP") {
+			sub.ValidArgsFunction = f.completeTopicAndGroup
+		}
 	}
 	return cmd
 }
@@ -42,12 +43,7 @@ func groupListCommand(f *clientFlags) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return f.print(cmd, &logv1.ListGroupsResponse{Groups: groups}, func(t *table) {
-				t.row("TOPIC", "GROUP", "MEMBERS", "LAG")
-				for _, g := range groups {
-					t.row(g.GetTopic(), g.GetName(), len(g.GetMembers()), describeLag(g))
-				}
-			})
+			return f.print(cmd, &logv1.ListGroupsResponse{Groups: groups}, func(t *render.Table) { t.Groups(groups) })
 		}),
 	}
 }
@@ -69,7 +65,7 @@ from the new place by themselves. A group that does not exist is created.`,
 	cmd.Flags().BoolP("yes", "y", false, "has no effect: a reset can be undone, so it does not ask")
 	cmd.MarkFlagsMutuallyExclusive("to", "cursor")
 	cmd.RunE = f.run(func(cmd *cobra.Command, c *client.Client, args []string) error {
-		target, err := plain.ParseFrom(*to, time.Now())
+		target, err := parsePosition(*to)
 		switch {
 		case err != nil:
 			return usageErrorf("--to: %w", err)
@@ -86,32 +82,9 @@ from the new place by themselves. A group that does not exist is created.`,
 		if err != nil {
 			return err
 		}
-		return f.print(cmd, res, func(t *table) { resetRows(t, res, *dryRun) })
+		return f.print(cmd, res, func(t *render.Table) { t.Reset(res, *dryRun) })
 	})
 	return cmd
-}
-
-func resetRows(t *table, res *logv1.ResetGroupResponse, dryRun bool) {
-	former, g := res.GetFormer(), res.GetGroup()
-	t.row("", "LAG", "CURSOR")
-	if former != nil {
-		t.row("Former", describeLag(former), former.GetCursor())
-	}
-	t.row("New", describeLag(g), g.GetCursor())
-	members := english.Plural(len(former.GetMembers()), "member", "")
-	switch {
-	case dryRun && former == nil:
-		t.line("\nNothing was changed. The reset would create group %s.", g.GetName())
-	case dryRun:
-		t.line("\nNothing was changed. The reset would fence %s.", members)
-	case former == nil:
-		t.line("\nCreated group %s.", g.GetName())
-	case former.GetExpired():
-		t.line("\nReset group %s.", g.GetName())
-	default:
-		t.line("\nReset group %s, and fenced %s. To undo it:", g.GetName(), members)
-		t.line("  braid group reset %s %s --cursor %s", g.GetTopic(), g.GetName(), former.GetCursor())
-	}
 }
 
 func groupSkipCommand(f *clientFlags) *cobra.Command {
@@ -134,13 +107,13 @@ in the topic. The member that holds its range is fenced, and goes on after it.`,
 		if err != nil {
 			return err
 		}
-		if err := confirm.ask(cmd, fmt.Sprintf("Have group %q pass %s without handling it", args[1], describeWaiting(record))); err != nil {
+		if err := confirm.ask(cmd, fmt.Sprintf("Have group %q pass %s without handling it", args[1], render.Waiting(record))); err != nil {
 			return err
 		}
 		if err := c.SkipRecord(cmd.Context(), args[0], args[1], record); err != nil {
 			return err
 		}
-		return f.print(cmd, record, func(t *table) { t.line("Group %s has passed %s.", args[1], describeWaiting(record)) })
+		return f.print(cmd, record, func(t *render.Table) { t.Line("Group %s has passed %s.", args[1], render.Waiting(record)) })
 	})
 	return cmd
 }
@@ -173,7 +146,23 @@ func groupDeleteCommand(f *clientFlags) *cobra.Command {
 		if err := c.DeleteGroup(cmd.Context(), args[0], args[1]); err != nil {
 			return err
 		}
-		return f.print(cmd, map[string]string{"topic": args[0], "deleted": args[1]}, func(t *table) { t.line("Deleted group %s.", args[1]) })
+		return f.print(cmd, map[string]string{"topic": args[0], "deleted": args[1]}, func(t *render.Table) { t.Line("Deleted group %s.", args[1]) })
 	})
 	return cmd
+}
+
+func groupDescribeCommand(f *clientFlags) *cobra.Command {
+	return &cobra.Command{
+		Use:     "describe TOPIC GROUP",
+		Short:   "Show a group's members, its lag, and the record that it is stuck on",
+		Example: "  braid group describe orders billing",
+		Args:    cobra.ExactArgs(2),
+		RunE: f.run(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			described, err := c.DescribeGroup(cmd.Context(), args[0], args[1])
+			if err != nil {
+				return err
+			}
+			return f.print(cmd, described, func(t *render.Table) { t.Group(described) })
+		}),
+	}
 }

@@ -1,6 +1,8 @@
 // Braid runs and operates a durable, self-balancing log store.
 //
-// This package holds commands and flags only. Run `braid help` for the list.
+// This package holds commands and flags only: internal/operator, internal/lines and
+// the Go client do their work, and internal/render lays out their results.
+// Run `braid help` for the list.
 package main
 
 import (
@@ -61,7 +63,12 @@ func report(ctx context.Context, cmd *cobra.Command, err error) int {
 		return 0
 	}
 	if ctx.Err() != nil && (errors.Is(err, context.Canceled) || connect.CodeOf(err) == connect.CodeCanceled) {
-		fmt.Fprintln(cmd.ErrOrStderr(), "braid: interrupted")
+		// The words around the cause say how far the work had come.
+		before, after, found := strings.Cut(explain(err), context.Canceled.Error())
+		if !found {
+			before = ""
+		}
+		fmt.Fprintf(cmd.ErrOrStderr(), "braid: %sinterrupted%s\n", before, after)
 		return exitInterrupted
 	}
 	exit, ok := errors.AsType[*exitError](err)
@@ -84,11 +91,13 @@ func readerLeft(err error) bool {
 	return ok && errors.Is(write, syscall.EPIPE)
 }
 
-// printError leaves out Connect's code, since the message says it in words.
-func printError(w io.Writer, err error) {
+func printError(w io.Writer, err error) { fmt.Fprintln(w, "braid:", explain(err)) }
+
+// explain leaves out Connect's code, since the message says it in words.
+func explain(err error) string {
 	text := err.Error()
 	if verdict, ok := errors.AsType[*connect.Error](err); ok && verdict.Message() != "" {
 		text = strings.Replace(text, verdict.Error(), verdict.Message(), 1)
 	}
-	fmt.Fprintln(w, "braid:", text)
+	return text
 }

@@ -2,11 +2,12 @@ package main
 
 import (
 	"fmt"
+	"io"
 
-	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/braid/braid/internal/lines"
+	"github.com/braid/braid/internal/render"
 	"github.com/braid/braid/pkg/client"
 )
 
@@ -21,6 +22,7 @@ The lines format keeps every byte but the line feed. The json format takes what
 At a bad line, the lines before it are stored and the rest are not.`,
 		Example: `  echo hello | braid produce orders
   braid produce orders --key-separator , < orders.csv
+  braid produce orders --key-separator $'\t' < orders.tsv
   echo '{"keyText": "order-42", "valueText": "paid"}' | braid produce orders --format json`,
 		Args: cobra.ExactArgs(1),
 	}
@@ -41,12 +43,17 @@ At a bad line, the lines before it are stored and the rest are not.`,
 		if isTerminal(cmd.InOrStdin()) {
 			fmt.Fprintln(cmd.ErrOrStderr(), "Type one record a line, and Ctrl-D to finish.")
 		}
-		stored, err := lines.Produce(cmd.Context(), c.Producer(args[0], cfg), cmd.InOrStdin(), format)
-		if err != nil {
+		in, hide := cmd.InOrStdin(), func() {}
+		if size, ok := regularSize(in); ok {
+			bar := progress(cmd, "producing", size)
+			in, hide = io.TeeReader(in, bar), bar.Close
+		}
+		stored, err := lines.Produce(cmd.Context(), c.Producer(args[0], cfg), in, format)
+		if hide(); err != nil {
 			return err
 		}
-		return f.print(cmd, map[string]uint64{"stored": stored}, func(t *table) {
-			t.line("Stored %s in %s.", english.Plural(int(stored), "record", ""), args[0])
+		return f.print(cmd, map[string]uint64{"stored": stored}, func(t *render.Table) {
+			t.Line("Stored %s in %s.", render.Records(stored), args[0])
 		})
 	})
 	return cmd

@@ -1,22 +1,9 @@
 package main
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"io"
-	"net/http"
-	"strings"
-	"time"
-
 	"github.com/spf13/cobra"
 
-	"github.com/braid/braid/internal/rpc"
-)
-
-const (
-	readyTimeout   = 5 * time.Second
-	maxReasonBytes = 1 << 10
+	"github.com/braid/braid/internal/operator"
 )
 
 func readyCommand() *cobra.Command {
@@ -27,40 +14,14 @@ func readyCommand() *cobra.Command {
 
 This is GET /readyz for a container that has no HTTP client. To ask about the
 whole cluster, use 'braid cluster status'.`,
+		Example: "  braid ready --addr 10.0.0.2:7400",
 	}
 	r := remoteFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		ctx, cancel := context.WithTimeout(cmd.Context(), readyTimeout)
-		defer cancel()
-		secure, err := r.tlsConfig()
-		if err != nil {
+	cmd.RunE = r.unconnected(func(cmd *cobra.Command, c *operator.Cluster, _ []string) error {
+		if err := c.Ready(cmd.Context()); err != nil {
 			return err
 		}
-		pool := rpc.NewPool(rpc.PoolConfig{TLS: secure})
-		defer pool.Close()
-		for _, addr := range r.addrs {
-			if err := askReady(ctx, pool, addr); err != nil {
-				return fmt.Errorf("%s is not ready: %w", addr, err)
-			}
-		}
-		return r.print(cmd, map[string]bool{"ready": true}, func(t *table) { t.line("Ready.") })
-	}
+		return r.report(cmd, map[string]bool{"ready": true}, "Ready.")
+	})
 	return cmd
-}
-
-func askReady(ctx context.Context, pool *rpc.Pool, addr string) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "/readyz", nil)
-	if err != nil {
-		return err
-	}
-	reply, err := pool.RoundTrip(rpc.Control, rpc.Target{Addr: addr}, req)
-	if err != nil {
-		return err
-	}
-	defer reply.Body.Close()
-	if reply.StatusCode == http.StatusOK {
-		return nil
-	}
-	reason, _ := io.ReadAll(io.LimitReader(reply.Body, maxReasonBytes)) // the status is answer enough
-	return errors.New(strings.TrimSpace(string(reason)))
 }

@@ -41,6 +41,9 @@ func reference(root *cobra.Command) string {
 
 	rows := slices.Concat([]string{"", "## Client flags", "", "| Flag | Meaning | Default |", "|---|---|---|"}, shared)
 	for _, cmd := range root.Commands() {
+		if cmd.Name() == "completion" {
+			continue
+		}
 		rows = append(rows, "", "## braid "+cmd.Name(), "", "| Command or flag | Meaning | Default |", "|---|---|---|")
 		rows = append(rows, commandRows(cmd, shared)...)
 	}

@@ -1,23 +1,23 @@
 package main
 
 import (
-	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"strings"
+	"time"
 
-	"connectrpc.com/connect/v2"
 	"github.com/spf13/cobra"
 
 	"github.com/braid/braid/internal/auth/pki"
 	"github.com/braid/braid/internal/node"
-	"github.com/braid/braid/internal/rpc"
+	"github.com/braid/braid/internal/operator"
 )
 
-const defaultAddr = node.DefaultListen
+const (
+	defaultAddr    = node.DefaultListen
+	defaultTimeout = 30 * time.Second
+)
 
 // remote holds the flags of the commands that call a cluster.
 type remote struct {
@@ -26,6 +26,8 @@ type remote struct {
 	token  string
 	useTLS bool
 	caFile string
+	// timeout is 0 for a command that does not retry.
+	timeout time.Duration
 }
 
 // remoteFlags adds --addr, -o and the credentials to cmd and its subcommands.
@@ -54,64 +56,41 @@ func (r *remote) tlsConfig() (*tls.Config, error) {
 	return &tls.Config{RootCAs: roots}, nil
 }
 
-// dial returns a client of whichever address answers first. Any node serves
-// every public procedure. The connection lasts as long as ctx.
-func (r *remote) dial(ctx context.Context) (*connect.Client, error) {
-	if len(r.addrs) == 0 {
-		return nil, usageErrorf("--addr is empty; give a host and port such as %s", defaultAddr)
-	}
-	for _, addr := range r.addrs {
-		if _, _, err := net.SplitHostPort(addr); err != nil || strings.Contains(addr, "/") {
-			return nil, usageErrorf("--addr %q is not a host and port such as %s", addr, defaultAddr)
-		}
-	}
-	secure, err := r.tlsConfig()
-	if err != nil {
-		return nil, err
-	}
-	pool := rpc.NewPool(rpc.PoolConfig{TLS: secure, Token: r.token})
-	context.AfterFunc(ctx, pool.Close)
-
-	type answer struct {
-		target rpc.Target
-		err    error
-	}
-	answers := make(chan answer, len(r.addrs))
-	for _, addr := range r.addrs {
-		target := rpc.Target{Addr: addr}
-		go func() { answers <- answer{target, probe(ctx, pool, target)} }()
-	}
-	var failures []error
-	for range r.addrs {
-		a := <-answers
-		if a.err == nil {
-			return pool.Client(rpc.Control, a.target), nil
-		}
-		failures = append(failures, a.err)
-	}
-	return nil, errors.Join(failures...)
+// retries adds --timeout to cmd and its subcommands.
+func (r *remote) retries(cmd *cobra.Command) {
+	cmd.PersistentFlags().DurationVar(&r.timeout, "timeout", defaultTimeout, "how long to retry while the cluster cannot serve")
 }
 
-// probe checks that a node listens at target, and explains a failure.
-func probe(ctx context.Context, pool *rpc.Pool, target rpc.Target) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "/livez", nil)
-	if err != nil {
-		return err
+// action is what a command does with a cluster.
+type action func(cmd *cobra.Command, c *operator.Cluster, args []string) error
+
+// connected makes a command's RunE of an action, which fails at once if no node answers.
+func (r *remote) connected(do action) func(*cobra.Command, []string) error {
+	return r.unconnected(func(cmd *cobra.Command, c *operator.Cluster, args []string) error {
+		if err := c.Connect(cmd.Context()); err != nil {
+			return err
+		}
+		return do(cmd, c, args)
+	})
+}
+
+// unconnected makes a command's RunE of an action that finds a node by itself.
+func (r *remote) unconnected(do action) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(r.addrs) == 0 {
+			return usageErrorf("--addr is empty; give a host and port such as %s", defaultAddr)
+		}
+		for _, addr := range r.addrs {
+			if _, _, err := net.SplitHostPort(addr); err != nil || strings.Contains(addr, "/") {
+				return usageErrorf("--addr %q is not a host and port such as %s", addr, defaultAddr)
+			}
+		}
+		secure, err := r.tlsConfig()
+		if err != nil {
+			return err
+		}
+		c := operator.New(operator.Config{Addrs: r.addrs, TLS: secure, Token: r.token, Timeout: r.timeout, Progress: cmd.ErrOrStderr()})
+		defer c.Close()
+		return do(cmd, c, args)
 	}
-	reply, err := pool.RoundTrip(rpc.Control, target, req)
-	if err == nil {
-		return reply.Body.Close()
-	}
-	_, undialled := errors.AsType[*rpc.DialError](err)
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	_, plain := errors.AsType[tls.RecordHeaderError](err)
-	switch {
-	case untrusted:
-		return fmt.Errorf("%w; give the cluster's authority with --tls-ca, and an --addr that its certificate names", err)
-	case plain:
-		return fmt.Errorf("%s does not use TLS; leave out --tls and --tls-ca", target.Addr)
-	case undialled:
-		return fmt.Errorf("%w; start a cluster with `braid dev`, or name a running one with --addr", err)
-	}
-	return fmt.Errorf("%s does not answer like a Braid node (%w); check --addr, and add --tls-ca if the cluster uses TLS", target.Addr, err)
 }

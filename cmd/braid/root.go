@@ -22,26 +22,30 @@ Every flag is also an environment variable: --addr is BRAID_ADDR, and
 		Version:           buildinfo.Version(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
-		PersistentPreRunE: completeFlags,
+		PersistentPreRunE: settleFlags,
 	}
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageErrorf("%w", err) })
 
-	// Running a cluster.
-	root.AddCommand(devCommand(), serveCommand(), readyCommand(), certsCommand(), tokenCommand())
-
-	// Operating it.
-	root.AddCommand(clusterCommand())
-
-	// Using it.
-	root.AddCommand(topicCommand(), produceCommand(), consumeCommand(), groupCommand(), benchCommand())
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+	}
+	group("Run a cluster:", devCommand(), serveCommand(), certsCommand(), tokenCommand())
+	group("Use it:", topicCommand(), produceCommand(), consumeCommand(), groupCommand())
+	group("Operate it:", clusterCommand(), readyCommand(), benchCommand())
+	root.AddCommand(versionCommand())
+	root.InitDefaultCompletionCmd()
 
 	markUsageErrors(root)
 	return root
 }
 
-// completeFlags fills the flags that were not given from the environment, and
+// settleFlags fills the flags that were not given from the environment, and
 // then checks that they are all there and agree.
-func completeFlags(cmd *cobra.Command, _ []string) error {
+func settleFlags(cmd *cobra.Command, _ []string) error {
 	var err error
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		variable := "BRAID_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))

@@ -12,8 +12,9 @@ import (
 
 	"github.com/braid/braid/internal/auth/pki"
 	"github.com/braid/braid/internal/auth/token"
+	"github.com/braid/braid/internal/operator"
+	"github.com/braid/braid/internal/render"
 	authv1 "github.com/braid/braid/pkg/gen/braid/auth/v1"
-	"github.com/braid/braid/pkg/gen/braid/auth/v1/authv1connect"
 )
 
 func tokenCommand() *cobra.Command {
@@ -40,7 +41,7 @@ A token with no rights can read metrics, members and the ring.`,
 	flags.Func("produce", "allow producing to topics with these `prefixes`", appendPrefixes(&prefixes.Produce))
 	flags.Func("consume", "allow consuming topics with these `prefixes`", appendPrefixes(&prefixes.Consume))
 	flags.Func("admin", "allow anything on topics with these `prefixes`", appendPrefixes(&prefixes.Admin))
-	lifetime := age(30 * day)
+	lifetime := age(30 * render.Day)
 	flags.Var(&lifetime, "expires", "how long the token lasts, such as 12h or 90d")
 	keyFile := flags.String("key", filepath.Join(defaultCertsDir, pki.SigningKeyFile), "PEM `file` of the signing key")
 	out := outputFlag(cmd)
@@ -63,7 +64,7 @@ A token with no rights can read metrics, members and the ring.`,
 		return out.print(cmd, struct {
 			Token string `json:"token"`
 			token.Grant
-		}{text, grant}, func(t *table) { t.line("%s", text) })
+		}{text, grant}, func(t *render.Table) { t.Line("%s", text) })
 	}
 	return cmd
 }
@@ -83,9 +84,10 @@ func appendPrefixes(to *[]string) func(string) error {
 
 func tokenInspectCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "inspect TOKEN",
-		Short: "Show what a token says, without checking its signature",
-		Args:  cobra.ExactArgs(1),
+		Use:     "inspect TOKEN",
+		Short:   "Show what a token says, without checking its signature",
+		Example: `  braid token inspect "$BRAID_TOKEN"`,
+		Args:    cobra.ExactArgs(1),
 	}
 	out := outputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -93,13 +95,13 @@ func tokenInspectCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return out.print(cmd, grant, func(t *table) {
-			t.row("Id:", grant.ID)
-			t.row("Subject:", grant.Subject)
-			t.row("Expires:", grant.Expires.Format(time.RFC3339))
+		return out.print(cmd, grant, func(t *render.Table) {
+			t.Row("Id:", grant.ID)
+			t.Row("Subject:", grant.Subject)
+			t.Row("Expires:", grant.Expires.Format(time.RFC3339))
 			right := func(label string, prefixes []string) {
 				if len(prefixes) > 0 {
-					t.row(label, strings.Join(prefixes, "* ")+"*")
+					t.Row(label, strings.Join(prefixes, "* ")+"*")
 				}
 			}
 			right("Produce:", grant.Produce)
@@ -112,52 +114,45 @@ func tokenInspectCommand() *cobra.Command {
 
 func tokenRevokeCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "revoke ID|TOKEN",
-		Short: "Make every node refuse a token, and end the calls that use it",
-		Args:  cobra.ExactArgs(1),
+		Use:     "revoke ID|TOKEN",
+		Short:   "Make every node refuse a token, and end the calls that use it",
+		Example: "  braid token revoke NQ7JUAW4WRJOSEFA2JRPGWXL6W",
+		Args:    cobra.ExactArgs(1),
 	}
 	r := remoteFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	cmd.RunE = r.connected(func(cmd *cobra.Command, c *operator.Cluster, args []string) error {
 		id := args[0]
 		if grant, err := token.Inspect(id); err == nil {
 			id = grant.ID
 		}
-		client, err := r.dial(cmd.Context())
+		reply, err := c.Tokens().RevokeToken(cmd.Context(), &authv1.RevokeTokenRequest{Id: id})
 		if err != nil {
 			return err
 		}
-		reply, err := authv1connect.NewTokenServiceClient(client).RevokeToken(cmd.Context(), &authv1.RevokeTokenRequest{Id: id})
-		if err != nil {
-			return err
-		}
-		return r.print(cmd, reply, func(t *table) {
-			t.line("Revoked token %s.", id)
+		return r.print(cmd, reply, func(t *render.Table) {
+			t.Line("Revoked token %s.", id)
 			if len(reply.GetUnreached()) > 0 {
-				t.line("These nodes did not answer, and learn of it when they return: %s", strings.Join(reply.GetUnreached(), ", "))
+				t.Line("These nodes did not answer, and learn of it when they return: %s", strings.Join(reply.GetUnreached(), ", "))
 			}
 		})
-	}
+	})
 	return cmd
 }
 
 func tokenRevokedCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "revoked", Short: "List the revoked tokens"}
+	cmd := &cobra.Command{Use: "revoked", Short: "List the revoked tokens", Example: "  braid token revoked"}
 	r := remoteFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		client, err := r.dial(cmd.Context())
+	cmd.RunE = r.connected(func(cmd *cobra.Command, c *operator.Cluster, _ []string) error {
+		reply, err := c.Tokens().ListRevocations(cmd.Context(), &authv1.ListRevocationsRequest{})
 		if err != nil {
 			return err
 		}
-		reply, err := authv1connect.NewTokenServiceClient(client).ListRevocations(cmd.Context(), &authv1.ListRevocationsRequest{})
-		if err != nil {
-			return err
-		}
-		return r.print(cmd, reply, func(t *table) {
-			t.row("ID", "REVOKED")
+		return r.print(cmd, reply, func(t *render.Table) {
+			t.Row("ID", "REVOKED")
 			for _, revoked := range reply.GetRevocations() {
-				t.row(revoked.GetId(), revoked.GetRevokeTime().AsTime().Format(time.RFC3339))
+				t.Row(revoked.GetId(), revoked.GetRevokeTime().AsTime().Format(time.RFC3339))
 			}
 		})
-	}
+	})
 	return cmd
 }

@@ -1,13 +1,13 @@
 package main
 
 import (
-	"context"
 	"fmt"
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/braid/braid/internal/render"
 	"github.com/braid/braid/pkg/client"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 )
@@ -40,8 +40,8 @@ record, and is placed by the cluster's policy, unless flags say otherwise.`,
 		if err != nil {
 			return err
 		}
-		return f.print(cmd, topic, func(t *table) {
-			t.line("Created topic %s with %s.", topic.GetName(), english.Plural(int(topic.GetRanges()), "range", ""))
+		return f.print(cmd, topic, func(t *render.Table) {
+			t.Line("Created topic %s with %s.", topic.GetName(), english.Plural(int(topic.GetRanges()), "range", ""))
 		})
 	})
 	return cmd
@@ -55,12 +55,7 @@ func topicListCommand(f *clientFlags) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return f.print(cmd, &logv1.ListTopicsResponse{Topics: topics}, func(t *table) {
-			t.row("NAME", "RANGES", "KEEPS", "CREATED")
-			for _, topic := range topics {
-				t.row(topic.GetName(), topic.GetRanges(), describeRetention(topic.GetSettings()), describeTime(topic.GetCreateTime()))
-			}
-		})
+		return f.print(cmd, &logv1.ListTopicsResponse{Topics: topics}, func(t *render.Table) { t.Topics(topics) })
 	})
 	return cmd
 }
@@ -87,7 +82,7 @@ func topicUpdateCommand(f *clientFlags) *cobra.Command {
 			return usageErrorf("name a setting to change, such as --retention-age 7d")
 		}
 		if keepsLess(change, present) {
-			if err := confirm.ask(cmd, fmt.Sprintf("Let topic %q remove its records beyond %s", args[0], describeRetention(change))); err != nil {
+			if err := confirm.ask(cmd, fmt.Sprintf("Let topic %q remove its records beyond %s", args[0], render.Retention(change))); err != nil {
 				return err
 			}
 		}
@@ -95,7 +90,7 @@ func topicUpdateCommand(f *clientFlags) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return f.print(cmd, topic, func(t *table) { settingsRows(t, topic) })
+		return f.print(cmd, topic, func(t *render.Table) { t.Settings(topic) })
 	})
 	return cmd
 }
@@ -116,40 +111,33 @@ func topicDeleteCommand(f *clientFlags) *cobra.Command {
 		if err := c.DeleteTopic(cmd.Context(), args[0]); err != nil {
 			return err
 		}
-		return f.print(cmd, map[string]string{"deleted": args[0]}, func(t *table) { t.line("Deleted topic %s.", args[0]) })
+		return f.print(cmd, map[string]string{"deleted": args[0]}, func(t *render.Table) { t.Line("Deleted topic %s.", args[0]) })
 	})
 	return cmd
 }
 
-func topicSplitCommand(f *clientFlags) *cobra.Command {
-	return reshapeCommand(f, (*client.Client).SplitRange, "split the range with this `id` (default: the widest)", &cobra.Command{
-		Use:     "split TOPIC",
-		Short:   "Cut a range in halves",
-		Long:    "Cut a range in halves. Nothing is copied, and producers and consumers carry on.",
-		Example: "  braid topic split orders\n  braid topic split orders --range 3",
-	})
-}
-
-func topicMergeCommand(f *clientFlags) *cobra.Command {
-	return reshapeCommand(f, (*client.Client).MergeRanges, "merge the range with this `id` (default: the narrowest pair)", &cobra.Command{
-		Use:     "merge TOPIC",
-		Short:   "Join a range with its buddy",
-		Long:    "Join a range with the other half of the range that it was cut from. Nothing is copied.",
-		Example: "  braid topic merge orders\n  braid topic merge orders --range 4",
-	})
-}
-
-type reshape func(*client.Client, context.Context, string, uint64) ([]*logv1.Range, error)
-
-func reshapeCommand(f *clientFlags, call reshape, rangeUsage string, cmd *cobra.Command) *cobra.Command {
-	id := cmd.Flags().Uint64("range", 0, rangeUsage)
-	cmd.Args, cmd.ValidArgsFunction = cobra.ExactArgs(1), f.completeTopic
+func topicDescribeCommand(f *clientFlags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "describe TOPIC",
+		Short:             "Show a topic's settings, ranges and segments",
+		Example:           "  braid topic describe orders\n  braid topic describe orders --segment 7",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: f.completeTopic,
+	}
+	number := cmd.Flags().Uint64("segment", 0, "instead ask each replica of the segment with this `number` what it holds")
 	cmd.RunE = f.run(func(cmd *cobra.Command, c *client.Client, args []string) error {
-		ranges, err := call(c, cmd.Context(), args[0], *id)
+		topic, err := c.DescribeTopic(cmd.Context(), args[0])
 		if err != nil {
 			return err
 		}
-		return f.print(cmd, &logv1.SplitRangeResponse{Ranges: ranges}, func(t *table) { rangeRows(t, ranges, nil) })
+		if *number == 0 {
+			return f.print(cmd, topic, func(t *render.Table) { t.Topic(topic) })
+		}
+		segment, err := c.DescribeSegment(cmd.Context(), args[0], *number)
+		if err != nil {
+			return err
+		}
+		return f.print(cmd, segment, func(t *render.Table) { t.Copies(segment, topic.GetNodeNames()) })
 	})
 	return cmd
 }

@@ -5,12 +5,11 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"time"
 
 	"github.com/dustin/go-humanize/english"
-	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
+	"github.com/braid/braid/internal/render"
 	"github.com/braid/braid/pkg/backup"
 	"github.com/braid/braid/pkg/client"
 )
@@ -24,7 +23,7 @@ standard output. Producers and consumers carry on. The file appears only once it
 		Example: `  braid topic export orders orders.braid
   braid topic export orders | braid topic import orders --addr other:7400`,
 		Args:              cobra.RangeArgs(1, 2),
-		ValidArgsFunction: f.completeTopic,
+		ValidArgsFunction: f.completeTopicAndFile,
 	}
 	confirm := confirmFlag(cmd)
 	cmd.RunE = f.run(func(cmd *cobra.Command, c *client.Client, args []string) (err error) {
@@ -69,7 +68,8 @@ func topicImportCommand(f *clientFlags) *cobra.Command {
 		Use:   "import TOPIC [FILE]",
 		Short: "Create a topic from a backup",
 		Long: `Create a topic from a file that 'braid topic export' wrote or, with none or -, from standard
-input. It may have any name. An import that fails deletes what it has written.`,
+input. It may have any name. An import that fails deletes what it has written, and
+one that was killed leaves a topic that the next import replaces, after asking.`,
 		Example: `  braid topic import orders orders.braid
   braid topic import orders orders.braid --check`,
 		Args: cobra.RangeArgs(1, 2),
@@ -77,8 +77,12 @@ input. It may have any name. An import that fails deletes what it has written.`,
 	var cfg backup.ImportConfig
 	check := cmd.Flags().Bool("check", false, "only verify the file, which needs no cluster")
 	cmd.Flags().BoolVar(&cfg.DefaultPlacement, "default-placement", false, "place the topic by this cluster's policy, and not as it was")
+	confirm := confirmFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		cfg.Topic = args[0]
+		cfg.Replace = func() error {
+			return confirm.ask(cmd, fmt.Sprintf("Topic %q holds part of an import that was killed or still runs. Delete it, and import afresh", cfg.Topic))
+		}
 		in, size, err := openBackup(cmd, fileArgument(args[1:]))
 		if err != nil {
 			return err
@@ -86,7 +90,7 @@ input. It may have any name. An import that fails deletes what it has written.`,
 		defer in.Close()
 		read := func(doing, done string, use func(io.Reader) (backup.Summary, error)) error {
 			bar := progress(cmd, doing, size)
-			summary, err := use(io.TeeReader(in, bar))
+			summary, err := use(io.TeeReader(interruptible(cmd.Context(), in), bar))
 			if bar.Close(); err != nil {
 				return err
 			}
@@ -118,41 +122,16 @@ func openBackup(cmd *cobra.Command, path string) (io.ReadCloser, int64, error) {
 		}
 		return io.NopCloser(cmd.InOrStdin()), 0, nil
 	}
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, 0, err
-	}
 	file, err := os.Open(path)
-	return file, info.Size(), err
+	size, _ := regularSize(file)
+	return file, size, err
 }
-
-// progress counts the bytes written to it towards an estimate, or none if that is 0. It shows
-// only on a terminal.
-func progress(cmd *cobra.Command, doing string, estimate int64) bar {
-	if estimate == 0 {
-		estimate = -1
-	}
-	return bar{progressbar.NewOptions64(estimate,
-		progressbar.OptionSetWriter(cmd.ErrOrStderr()), progressbar.OptionSetVisibility(isTerminal(cmd.ErrOrStderr())),
-		progressbar.OptionSetDescription(doing), progressbar.OptionShowBytes(true), progressbar.OptionShowCount(),
-		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())}
-}
-
-// bar is a progress bar that never fails the work, as by passing its estimate.
-type bar struct{ *progressbar.ProgressBar }
-
-func (b bar) Write(data []byte) (int, error) {
-	_ = b.Add(len(data))
-	return len(data), nil
-}
-
-func (b bar) Close() { _ = b.Finish() }
 
 func (f *clientFlags) printBackup(cmd *cobra.Command, done string, s backup.Summary) error {
-	return f.print(cmd, s, func(t *table) {
-		t.line("%s topic %q, with %s and %s.", done, s.Topic, countRecords(s.Records), english.Plural(s.Groups, "group", ""))
+	return f.print(cmd, s, func(t *render.Table) {
+		t.Line("%s topic %q, with %s and %s.", done, s.Topic, render.Records(s.Records), english.Plural(s.Groups, "group", ""))
 		for _, group := range s.Expired {
-			t.line("Group %s is left out, since retention has passed it.", group)
+			t.Line("Group %s is left out, since retention has passed it.", group)
 		}
 	})
 }

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"cmp"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -58,15 +56,4 @@ func keepsLess(change, present *logv1.TopicSettings) bool {
 	tighter := func(next, now uint64) bool { return next != 0 && (now == 0 || next < now) }
 	return tighter(change.GetRetentionBytes(), present.GetRetentionBytes()) ||
 		tighter(uint64(change.GetRetentionAge().AsDuration()), uint64(present.GetRetentionAge().AsDuration()))
-}
-
-func describeRetention(s *logv1.TopicSettings) string {
-	var limits []string
-	if a := age(s.GetRetentionAge().AsDuration()); a != 0 {
-		limits = append(limits, a.String())
-	}
-	if b := byteSize(s.GetRetentionBytes()); b != 0 {
-		limits = append(limits, b.String())
-	}
-	return cmp.Or(strings.Join(limits, ", "), "everything")
 }
