@@ -39,6 +39,7 @@ x-node: &node
 services:
   etcd:
     <<: *service
+    # etcd publishes no image on Docker Hub, so its name needs a registry.
     image: ${ETCD_IMAGE:-gcr.io/etcd-development/etcd:v3.7.4}
     command: >-
       etcd --name etcd --data-dir /data/etcd --log-level warn

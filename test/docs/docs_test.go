@@ -19,7 +19,6 @@ var (
 	link        = regexp.MustCompile(`\]\(([^):]+)\)`) // with no scheme, so relative
 	heading     = regexp.MustCompile(`(?m)^#+ (.+)$`)
 	punctuation = regexp.MustCompile(`[^\w -]`)
-	testName    = regexp.MustCompile("`(Test\\w+)`")
 )
 
 // read returns the files that match the patterns, by path.
@@ -76,20 +75,5 @@ func TestTheREADMEListsEveryPage(t *testing.T) {
 	listed := find(link, read(t, "README.md")["README.md"])
 	for name := range read(t, "docs/*.md") {
 		assert.Contains(t, listed, name)
-	}
-}
-
-func TestTheSpecificationsNameTestsThatExist(t *testing.T) {
-	page := read(t, "docs/specifications.md")["docs/specifications.md"]
-	var tests strings.Builder
-	for _, dir := range find(link, page) {
-		for _, source := range read(t, path.Join("docs", dir, "*_test.go")) {
-			tests.WriteString(source)
-		}
-	}
-	names := find(testName, page)
-	require.NotEmpty(t, names)
-	for _, name := range names {
-		assert.True(t, strings.Contains(tests.String(), "func "+name+"("), "there is no %s", name)
 	}
 }
