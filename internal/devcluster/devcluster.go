@@ -17,6 +17,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/braid/braid/internal/node"
@@ -55,8 +56,9 @@ type Cluster struct {
 	nodes     []*node.Node
 	telemetry []telemetry.Telemetry
 
-	failed context.Context // ends when any node stops
-	fail   context.CancelFunc
+	failed  context.Context // ends when any node stops
+	fail    context.CancelFunc
+	closing atomic.Bool
 }
 
 // Start returns once the cluster is formed and every node is ready.
@@ -66,6 +68,7 @@ func Start(ctx context.Context, cfg Config) (*Cluster, error) {
 		return nil, err
 	}
 	c := &Cluster{}
+	cfg.Logger = slog.New(hushed{cfg.Logger.Handler(), &c.closing})
 	c.failed, c.fail = context.WithCancel(context.Background())
 	for i := 0; i < count && err == nil; i++ {
 		err = c.startNode(ctx, cfg, i)
@@ -189,6 +192,7 @@ func (c *Cluster) Failed() <-chan struct{} { return c.failed.Done() }
 func (c *Cluster) Close(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, node.ShutdownTimeout)
 	defer cancel()
+	c.closing.Store(true)
 	errs := make([]error, len(c.nodes))
 	var closing sync.WaitGroup
 	for i, n := range c.nodes {
