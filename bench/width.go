@@ -1,50 +1,40 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"encoding/base64"
 	"fmt"
 	"os"
 	"path/filepath"
-	"syscall"
+	"slices"
 	"time"
-
-	"connectrpc.com/connect/v2"
-	"connectrpc.com/connect/v2/connecthttp"
 
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 	"github.com/braid/braid/pkg/gen/braid/log/v1/logv1connect"
 )
 
-const (
-	// The plain API is called by plainCallers at once, each with about callBytes of records in a call.
-	plainCallers, callBytes = 4, 512 << 10
-	// widthBytes is how much goes through each interface.
-	widthBytes = 200 << 20
-)
+// widthSizes has two sizes of record that the comparisons do not use.
+func widthSizes() []int { return []int{200, 1 << 10, 20_000} }
 
-// interfaces are the workloads that time each way in and out, on sizes that the comparisons do not use.
+// way is an interface. Its legs say how long they took, without what they had to prepare.
+type way struct {
+	name, label string
+	// bytes is how much goes through it at each size, which takes it about a second.
+	bytes            int
+	produce, consume leg
+}
+
+type leg func(context.Context, *trip) (time.Duration, error)
+
+// interfaces are the workloads that time each way in and out, and what TLS and tracing cost.
 func interfaces(collector string) (all []workload) {
-	for _, size := range []int{200, 1 << 10, 20_000} {
-		for _, w := range []struct {
-			name, label string
-			setup       setup
-			way         way
-		}{
-			{"go", "Go client", setup{}, goClient},
-			{"go-tls", "Go client, TLS", setup{secured: true}, goClient},
-			{"go-traced", "Go client, every batch traced", setup{collector: collector}, goClient},
-			{"cli", "CLI", setup{}, commandLine},
-			{"grpc", "gRPC", setup{}, plainAPI(true)},
-			{"grpc-tls", "gRPC, TLS", setup{secured: true}, plainAPI(true)},
-			{"json", "JSON over HTTP/1.1", setup{}, plainAPI(false)},
-		} {
-			all = append(all, workload{
-				name: fmt.Sprintf("width/%s-%d", w.name, size), setup: w.setup,
-				run: onBraid(thereAndBack(fmt.Sprintf("%s, %d B", w.label, size), size, w.way)),
-			})
-		}
+	for _, w := range []way{goClient(), commandLine(), plainGRPC(), plainJSON(), pythonSDK(), typeScriptSDK()} {
+		all = append(all, workload{name: "width/" + w.name, run: onBraid(w.rates)})
+	}
+	for _, w := range []way{goClient(), plainGRPC()} {
+		all = append(all,
+			workload{name: "width/tls-" + w.name, run: beside(setup{secured: true}, w.costOfTLS)},
+			workload{name: "width/tracing-" + w.name, run: beside(setup{collector: collector}, w.costOfTracing)})
 	}
 	return all
 }
@@ -55,118 +45,133 @@ func onBraid(run func(context.Context, *braidCluster, time.Duration) ([]figure, 
 	})
 }
 
-// way prepares to write n records to a topic through one interface, and to read them back.
-type way func(ctx context.Context, c *braidCluster, topic string, records *source, n int) (write, read func() error, err error)
+// beside is a workload that compares a default cluster with another, which runs at the same time.
+func beside(s setup, run func(ctx context.Context, usual, other *braidCluster) ([]figure, error)) func(context.Context, bench) ([]figure, error) {
+	return onBraid(func(ctx context.Context, usual *braidCluster, _ time.Duration) ([]figure, error) {
+		dir := filepath.Join(usual.dir, "other")
+		if err := os.Mkdir(dir, 0o755); err != nil {
+			return nil, err
+		}
+		other, err := s.start(ctx, filepath.Dir(usual.program), dir)
+		if err != nil {
+			return nil, err
+		}
+		defer other.close()
+		return run(ctx, usual, other.(*braidCluster))
+	})
+}
 
-func thereAndBack(label string, size int, w way) func(context.Context, *braidCluster, time.Duration) ([]figure, error) {
-	return func(ctx context.Context, c *braidCluster, _ time.Duration) (figures []figure, err error) {
-		topics, err := createTopics(ctx, c, 1)
+func (w way) rates(ctx context.Context, c *braidCluster, _ time.Duration) (figures []figure, err error) {
+	for _, size := range widthSizes() {
+		took, err := w.thereAndBack(ctx, c, size, w.bytes/size)
 		if err != nil {
 			return nil, err
 		}
-		records, n := newSource(size), widthBytes/size
-		copy(records.pool, base64.StdEncoding.AppendEncode(nil, records.pool)) // text, so that it can be lines
-		write, read, err := w(ctx, c, topics[0], records, n)
-		if err != nil {
-			return nil, err
+		for i, direction := range directions() {
+			label := fmt.Sprintf("%s, %d B: %s", w.label, size, direction)
+			figures = append(figures, row{label: label, unit: perSecond}.rate(int64(w.bytes/size), size, took[i]))
 		}
-		for i, step := range []func() error{write, read} {
-			start := time.Now()
-			if err := step(); err != nil {
+	}
+	return figures, nil
+}
+
+// costOfTLS is by how much the rates fall. The clusters take turns, so that the machine's moods meet both.
+func (w way) costOfTLS(ctx context.Context, usual, secured *braidCluster) (figures []figure, err error) {
+	const turns = 3
+	for _, size := range widthSizes() {
+		var costs [2][]float64
+		for range turns {
+			without, err := w.thereAndBack(ctx, usual, size, w.bytes/turns/size)
+			if err != nil {
 				return nil, err
 			}
-			figures = append(figures, row{label: label + []string{": produce", ": consume"}[i], unit: perSecond}.rate(int64(n), size, time.Since(start)))
+			with, err := w.thereAndBack(ctx, secured, size, w.bytes/turns/size)
+			if err != nil {
+				return nil, err
+			}
+			for i := range costs {
+				costs[i] = append(costs[i], 100*(1-without[i].Seconds()/with[i].Seconds()))
+			}
 		}
-		return figures, records.verify(ctx, c.admin, topics)
+		for i, direction := range directions() {
+			slices.Sort(costs[i])
+			label := fmt.Sprintf("%s, %d B: %s with TLS", w.label, size, direction)
+			figures = append(figures, figure{row{label: label, unit: unit{"% slower", true}}, costs[i][turns/2]})
+		}
 	}
+	return figures, nil
 }
 
-func goClient(ctx context.Context, c *braidCluster, topic string, records *source, n int) (write, read func() error, err error) {
-	write = func() error { return c.admin.stream(ctx, []string{topic}, records.size, records.take(n)) }
-	return write, func() error { return c.admin.read(ctx, topic, n, nil, func([]byte) {}) }, nil
-}
-
-func commandLine(ctx context.Context, c *braidCluster, topic string, records *source, n int) (write, read func() error, err error) {
-	var text bytes.Buffer
-	for range n {
-		text.Write(records.next())
-		text.WriteByte('\n')
-	}
-	path := filepath.Join(c.dir, "lines")
-	write = func() error {
-		file, err := os.Open(path)
+// costOfTracing is how much more CPU time the nodes take when every call and batch is traced.
+// Rates vary by more than the few percent in question, so both clusters do the same work at the same time.
+func (w way) costOfTracing(ctx context.Context, usual, traced *braidCluster) ([]figure, error) {
+	var seconds [2]float64
+	clusters := []*braidCluster{usual, traced}
+	err := together(ctx, len(clusters), func(ctx context.Context, i int) error {
+		began, err := usageOf(clusters[i].servers)
 		if err != nil {
 			return err
 		}
-		defer file.Close()
-		cmd := c.command(ctx, "produce", topic)
-		cmd.Stdin = file
-		return output(cmd)
-	}
-	defer syscall.Sync()
-	return write, c.command(ctx, "consume", topic).Run, os.WriteFile(path, text.Bytes(), 0o644)
-}
-
-// plainAPI produces in calls of many records. It reads with Subscribe over gRPC, and with Fetch as JSON.
-func plainAPI(grpc bool) way {
-	return func(ctx context.Context, c *braidCluster, topic string, records *source, n int) (write, read func() error, err error) {
-		protocol := connecthttp.WithProtoJSON()
-		if grpc {
-			protocol = connecthttp.WithGRPC()
-		}
-		transport := connecthttp.NewTransport(c.plain(grpc), c.url(c.servers[0]), protocol, connecthttp.WithCompressors())
-		log := logv1connect.NewLogServiceClient(connect.NewClient(transport, bearer(c.config.Token)))
-		write = func() error {
-			return together(ctx, plainCallers, func(ctx context.Context, caller int) error {
-				return produceCalls(ctx, log, topic, records, (n+caller)/plainCallers)
-			})
-		}
-		if grpc {
-			return write, func() error { return subscribe(ctx, log, topic, n) }, nil
-		}
-		return write, func() error { return fetch(ctx, log, topic, n) }, nil
-	}
-}
-
-func bearer(token string) connect.ClientInterceptor {
-	return func(next connect.ClientFunc) connect.ClientFunc {
-		return func(ctx context.Context, spec connect.Spec) (connect.ClientStream, error) {
-			if info, ok := connect.CallInfoForClientContext(ctx); ok && token != "" {
-				info.RequestHeader().Set("Authorization", "Bearer "+token)
+		for _, size := range widthSizes() {
+			if _, err := w.thereAndBack(ctx, clusters[i], size, w.bytes/size); err != nil {
+				return err
 			}
-			return next(ctx, spec)
 		}
-	}
-}
-
-func produceCalls(ctx context.Context, log logv1connect.LogServiceClient, topic string, records *source, n int) error {
-	for n > 0 {
-		req := &logv1.ProduceRequest{Topic: topic}
-		for range min(n, callBytes/records.size) {
-			req.Records, n = append(req.Records, &logv1.Record{Value: records.next()}), n-1
-		}
-		if _, err := log.Produce(ctx, req); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func subscribe(ctx context.Context, log logv1connect.LogServiceClient, topic string, n int) error {
-	stream, err := log.Subscribe(ctx, &logv1.SubscribeRequest{Topic: topic})
-	if err != nil {
+		ended, err := usageOf(clusters[i].servers)
+		seconds[i] = ended.cpuSeconds - began.cpuSeconds
 		return err
-	}
-	defer stream.Close()
-	for res := (*logv1.SubscribeResponse)(nil); err == nil && n > 0; n -= len(res.GetRecords()) {
-		res, err = stream.Receive()
-	}
-	return err
+	})
+	return []figure{{row{label: w.label + ", all sizes: with tracing", unit: unit{"% more CPU", true}}, 100 * (seconds[1]/seconds[0] - 1)}}, err
 }
 
-func fetch(ctx context.Context, log logv1connect.LogServiceClient, topic string, n int) (err error) {
-	for res := (*logv1.FetchResponse)(nil); err == nil && n > 0; n -= len(res.GetRecords()) {
-		res, err = log.Fetch(ctx, &logv1.FetchRequest{Topic: topic, Cursor: res.GetCursor()})
+// trip is n records on their way into a new topic and out again.
+type trip struct {
+	*braidCluster
+	topic   string
+	records *source
+	n       int
+	// entry is where the plain API is called. It is not the topic's primary, as most nodes are not.
+	entry *process
+}
+
+func directions() [2]string { return [2]string{"produce", "consume"} }
+
+// thereAndBack returns how long each direction took, having checked what was stored.
+func (w way) thereAndBack(ctx context.Context, c *braidCluster, size, n int) (took [2]time.Duration, err error) {
+	topics, err := createTopics(ctx, c, 1)
+	if err != nil {
+		return took, err
 	}
-	return err
+	t := &trip{braidCluster: c, topic: topics[0], records: newSource(size), n: n}
+	copy(t.records.pool, base64.StdEncoding.AppendEncode(nil, t.records.pool)) // text, so that it can be lines
+	route, err := logv1connect.NewRouteServiceClient(c.caller(c.servers[0], false)).Route(ctx, &logv1.RouteRequest{Topic: t.topic})
+	if err != nil {
+		return took, err
+	}
+	t.entry = c.servers[slices.IndexFunc(c.servers, func(p *process) bool { return p.addr != route.GetNodes()[0].GetAddress() })]
+	for i, leg := range []leg{w.produce, w.consume} {
+		if took[i], err = leg(ctx, t); err != nil {
+			return took, fmt.Errorf("%s %d B: %w", directions()[i], size, err)
+		}
+	}
+	return took, t.records.verify(ctx, c.admin, topics)
+}
+
+// timed is a leg that has nothing to prepare.
+func timed(work func(context.Context, *trip) error) leg {
+	return func(ctx context.Context, t *trip) (time.Duration, error) {
+		start := time.Now()
+		err := work(ctx, t)
+		return time.Since(start), err
+	}
+}
+
+func goClient() way {
+	return way{
+		name: "go", label: "Go client", bytes: 96 << 20,
+		produce: timed(func(ctx context.Context, t *trip) error {
+			return t.admin.stream(ctx, []string{t.topic}, t.records.size, t.records.take(t.n))
+		}),
+		consume: timed(func(ctx context.Context, t *trip) error { return t.admin.read(ctx, t.topic, t.n, nil, func([]byte) {}) }),
+	}
 }

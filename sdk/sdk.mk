@@ -12,11 +12,13 @@ PUBLIC_TYPES = braid.log.v1.ErrorDetail $(shell awk \
 	'$$1 == "package" { pkg = substr($$2, 1, length($$2) - 1) } $$1 == "service" && $$2 !~ /^Peer/ { print pkg "." $$2 }' \
 	proto/braid/*/v1/*.proto)
 
-.PHONY: generate-sdk lint-sdk sdk test-sdk test-console
+.PHONY: sdk-tools generate-sdk lint-sdk sdk test-sdk test-console
+
+sdk-tools: $(NODE_TOOLS) $(PYTHON_TOOLS)
 
 generate: generate-sdk
 
-generate-sdk: bin/buf $(NODE_TOOLS) $(PYTHON_TOOLS) ## Generate the TypeScript and Python code
+generate-sdk: bin/buf sdk-tools ## Generate the TypeScript and Python code
 	bin/buf build --output bin/public.binpb $(addprefix --type ,$(PUBLIC_TYPES))
 	bin/buf generate bin/public.binpb --template sdk/typescript/buf.gen.yaml
 	rm -rf sdk/python/src/braid/*/
@@ -24,7 +26,7 @@ generate-sdk: bin/buf $(NODE_TOOLS) $(PYTHON_TOOLS) ## Generate the TypeScript a
 		$(foreach plugin,python grpc_python mypy mypy_grpc,--$(plugin)_out sdk/python/src) \
 		--mypy_opt quiet --mypy_grpc_opt quiet $$(bin/buf ls-files bin/public.binpb)
 
-lint-sdk: $(NODE_TOOLS) $(PYTHON_TOOLS) ## Lint and type-check the TypeScript, the Python and the console
+lint-sdk: sdk-tools ## Lint and type-check the TypeScript, the Python and the console
 	npx tsc --project sdk
 	npx tsc --project internal/console
 	npx eslint --config sdk/eslint.config.js sdk internal/console test/console test/sdk bench/sdk
@@ -32,7 +34,7 @@ lint-sdk: $(NODE_TOOLS) $(PYTHON_TOOLS) ## Lint and type-check the TypeScript, t
 	$(PYTHON_PATH) ruff format --no-cache --config sdk/python/pyproject.toml --diff $(PYTHON_CODE)
 	$(PYTHON_PATH) mypy --config-file sdk/python/pyproject.toml --cache-dir bin/mypy $(PYTHON_CODE)
 
-sdk: $(NODE_TOOLS) $(PYTHON_TOOLS) ## Build both SDKs' packages in dist/sdk/
+sdk: sdk-tools ## Build both SDKs' packages in dist/sdk/
 	rm -rf dist/sdk && mkdir -p dist/sdk
 	npm pack --loglevel warn --workspace braid-sdk --pack-destination dist/sdk
 	$(PYTHON_PATH) python -m build --quiet --no-isolation --outdir dist/sdk sdk/python
