@@ -30,6 +30,7 @@ func growth() (all []workload) {
 		add("segments", 1000*times, setup{}, withSegments)
 		add("GB", times, setup{}, withGigabytes)
 		add("consumers", 100*times, setup{}, withConsumers)
+		add("subscribers", 100*times, setup{}, withSubscribers)
 	}
 	return append(all, workload{name: "steady", run: probing("Five minutes at full load", steady)})
 }
@@ -138,30 +139,6 @@ func (p *probe) evict() error {
 		defer file.Close()
 		return unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED)
 	})
-}
-
-// withConsumers has n consumers, ten to a client, each get every record of one topic.
-func withConsumers(p *probe, n int) {
-	records, topics, total := newSource(1<<10), p.topic("popular"), 2000
-	conns := make([]connection, n/10)
-	for i := range conns {
-		p.do(func() (err error) { conns[i], err = p.connect(p.ctx, topics[0]); return err })
-	}
-	elapsed := p.do(func() error {
-		return together(p.ctx, n+1, func(ctx context.Context, i int) error {
-			if i < n {
-				return conns[i/10].read(ctx, topics[0], total, nil, func([]byte) {})
-			}
-			for range total / 10 {
-				if err := p.admin.stream(ctx, topics, records.size, records.take(10)); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-	})
-	p.note("delivered", perSecond, float64(n*total)/elapsed.Seconds())
-	p.peak()
 }
 
 // steady shows whether full load is ever mistaken for a failure. Retention keeps the disk from filling.

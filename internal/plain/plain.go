@@ -47,10 +47,24 @@ func either(field string, data []byte, text string) ([]byte, error) {
 	return []byte(text), nil
 }
 
-// Encode returns the message of a delivery, sharing its bytes. With text, those of its keys and
+// Encode returns the messages of deliveries, sharing their bytes. With text, those keys and
 // values that are UTF-8 are given as text.
-func Encode(d *client.Delivery, text bool) *logv1.Record {
-	m := &logv1.Record{Range: d.Range, Offset: new(d.Offset), AppendTime: timestamppb.New(d.AppendTime)}
+func Encode(deliveries []client.Delivery, text bool) []*logv1.Record {
+	// Nothing is allocated for each record, and those of a batch share the time of appending.
+	messages, pointers := make([]logv1.Record, len(deliveries)), make([]*logv1.Record, len(deliveries))
+	var appended *timestamppb.Timestamp
+	for i := range deliveries {
+		d, m := &deliveries[i], &messages[i]
+		if i == 0 || !d.AppendTime.Equal(deliveries[i-1].AppendTime) {
+			appended = timestamppb.New(d.AppendTime)
+		}
+		m.Range, m.Offset, m.AppendTime, pointers[i] = d.Range, &d.Offset, appended, m
+		encodeContent(m, d, text)
+	}
+	return pointers
+}
+
+func encodeContent(m *logv1.Record, d *client.Delivery, text bool) {
 	if m.Timestamp = m.GetAppendTime(); !d.Timestamp.Equal(d.AppendTime) {
 		m.Timestamp = timestamppb.New(d.Timestamp)
 	}
@@ -63,7 +77,6 @@ func Encode(d *client.Delivery, text bool) *logv1.Record {
 		header.Value, header.ValueText = field(h.Value, text)
 		m.Headers = append(m.Headers, header)
 	}
-	return m
 }
 
 func field(data []byte, text bool) ([]byte, *string) {

@@ -10,8 +10,12 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// stalledAfter is how long a send may block before it can be given up for another's sake.
-const stalledAfter = 250 * time.Millisecond
+const (
+	// stalledAfter is how long a send may block before it is given up for another's sake, when no send is ending.
+	stalledAfter = 500 * time.Millisecond
+	// slowAfter applies while some are. The node or its readers are then only busy.
+	slowAfter = 5 * time.Second
+)
 
 // SendBudget bounds the memory of responses that are being built or sent. When it runs out,
 // it resets the streams whose readers have stopped, so they cannot starve the rest.
@@ -20,6 +24,9 @@ type SendBudget struct {
 
 	mu      sync.Mutex
 	sending map[*Grant]time.Time
+	sent    time.Time   // when a send last ended by itself
+	waiting int         // calls of Acquire
+	watch   *time.Timer // runs while any wait
 }
 
 // NewSendBudget returns a budget, which must exceed the largest Acquire.
@@ -36,16 +43,11 @@ type Grant struct {
 
 // Acquire waits for room for a response of the call in ctx.
 func (b *SendBudget) Acquire(ctx context.Context, bytes int64) (*Grant, error) {
-	for !b.bytes.TryAcquire(bytes) {
-		b.resetStalled()
-		turn, cancel := context.WithTimeout(ctx, stalledAfter)
-		err := b.bytes.Acquire(turn, bytes)
-		cancel()
-		if err == nil {
-			break
-		}
-		if ctx.Err() != nil {
-			return nil, ctx.Err()
+	if !b.bytes.TryAcquire(bytes) {
+		b.countWaiting(1)
+		defer b.countWaiting(-1)
+		if err := b.bytes.Acquire(ctx, bytes); err != nil {
+			return nil, err
 		}
 	}
 	grant := &Grant{budget: b, bytes: bytes}
@@ -58,6 +60,13 @@ func (b *SendBudget) Acquire(ctx context.Context, bytes int64) (*Grant, error) {
 // Copied reports whether a message has been copied by the time that Send returns, so that its
 // buffers can be reused. Within the process it has not.
 func (g *Grant) Copied() bool { return g.stream != nil }
+
+// Shrink gives back all but that many bytes.
+func (g *Grant) Shrink(bytes int64) {
+	kept := min(bytes, g.bytes)
+	g.budget.bytes.Release(g.bytes - kept)
+	g.bytes = kept
+}
 
 // Send runs send, which may fail because the stream was reset, and then releases the grant.
 // A call within the process cannot be reset, so it releases first: its reader has a budget of its own.
@@ -76,17 +85,36 @@ func (g *Grant) Send(send func() error) error {
 // Release gives the bytes back. Calling it again does nothing.
 func (g *Grant) Release() {
 	g.budget.mu.Lock()
-	delete(g.budget.sending, g)
+	if _, ok := g.budget.sending[g]; ok {
+		g.budget.sent = time.Now()
+		delete(g.budget.sending, g)
+	}
 	g.budget.mu.Unlock()
-	g.budget.bytes.Release(g.bytes)
-	g.bytes = 0
+	g.Shrink(0)
+}
+
+func (b *SendBudget) countWaiting(change int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.waiting += change; b.watch == nil {
+		b.watch = time.AfterFunc(0, b.resetStalled)
+	}
 }
 
 func (b *SendBudget) resetStalled() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.waiting == 0 {
+		b.watch = nil
+		return
+	}
+	b.watch.Reset(stalledAfter / 10)
+	patience := stalledAfter
+	if time.Since(b.sent) < stalledAfter {
+		patience = slowAfter
+	}
 	for g, since := range b.sending {
-		if time.Since(since) >= stalledAfter {
+		if time.Since(since) >= patience {
 			// The lock keeps the handler from returning meanwhile. A stream that is gone needs no reset.
 			_ = g.stream.SetWriteDeadline(since)
 			delete(b.sending, g)

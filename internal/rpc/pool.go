@@ -50,6 +50,7 @@ type Pool struct {
 	cfg        PoolConfig
 	scheme     string
 	local      *connect.Client
+	localRead  *connect.Client // spares batches a copy
 	transports [classes]*http.Transport
 	timeouts   timeouts
 
@@ -77,6 +78,7 @@ func NewPool(cfg PoolConfig) *Pool {
 	p.closed, p.close = context.WithCancel(context.Background())
 	if cfg.Server != nil {
 		p.local = connect.NewClient(local{connectinprocess.New(cfg.Server)}, cfg.Interceptors...)
+		p.localRead = connect.NewClient(local{connectinprocess.New(cfg.Server, connectinprocess.WithCopyFunc(handOver))}, cfg.Interceptors...)
 	}
 	var protocols http.Protocols
 	if cfg.TLS != nil {
@@ -105,6 +107,9 @@ func NewPool(cfg PoolConfig) *Pool {
 // Client returns the client for calls of one class to target.
 func (p *Pool) Client(class Class, target Target) *connect.Client {
 	if p.local != nil && target.Node != "" && target.Node == p.cfg.Self {
+		if class == Read {
+			return p.localRead
+		}
 		return p.local
 	}
 	key := route{class, target}
@@ -123,6 +128,7 @@ func (p *Pool) Client(class Class, target Target) *connect.Client {
 
 func (p *Pool) transport(r route) connect.Transport {
 	standard := connecthttp.NewTransport(caller{p, r}, p.scheme+"://"+r.target.Addr,
+		connecthttp.WithCodecs(newBinaryCodec()),
 		connecthttp.WithCompressors(),
 		connecthttp.WithReadMaxBytes(MaxMessageBytes),
 		connecthttp.WithSendMaxBytes(MaxMessageBytes))

@@ -34,7 +34,7 @@ var (
 
 func handlers() *connect.Server {
 	server := connect.NewServer()
-	server.Register(
+	server.Register(flood(),
 		connect.Method{Spec: whoSpec, Handler: func(ctx context.Context, _ connect.Spec, s connect.ServerStream) error {
 			if err := s.Receive(&message{}); err != nil {
 				return err

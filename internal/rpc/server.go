@@ -43,15 +43,18 @@ func Mux(server *connect.Server) *http.ServeMux {
 
 	mux := http.NewServeMux()
 	connecthttp.Mount(mux, server,
-		connecthttp.WithCodecs(connectproto.NewBinaryCodec(), strictJSON),
+		connecthttp.WithCodecs(newBinaryCodec(), strictJSON),
 		connecthttp.WithReadMaxBytes(MaxMessageBytes),
 		// Accept gzip but never answer with it: many gRPC libraries offer it unasked.
 		connecthttp.WithCompressMinBytes(math.MaxInt))
 	for spec := range server.Specs() {
-		if spec.StreamType == connect.StreamTypeBidi {
-			// Being more specific, this pattern goes before the one that Mount has added.
-			standard, _ := mux.Handler(&http.Request{Method: http.MethodPost, URL: &url.URL{Path: spec.Procedure}})
-			mux.Handle("POST "+spec.Procedure, duplex.Handler(server, spec, MaxMessageBytes, standard))
+		standard, _ := mux.Handler(&http.Request{Method: http.MethodPost, URL: &url.URL{Path: spec.Procedure}})
+		// Being more specific, this pattern goes before the one that Mount has added.
+		switch pattern := "POST " + spec.Procedure; spec.StreamType {
+		case connect.StreamTypeBidi:
+			mux.Handle(pattern, duplex.Handler(server, spec, MaxMessageBytes, standard))
+		case connect.StreamTypeServer:
+			mux.Handle(pattern, gathered(standard))
 		}
 	}
 	return mux

@@ -60,14 +60,8 @@ func (c *Client) Consumer(ctx context.Context, topic string, cfg ConsumerConfig)
 			return nil, err
 		}
 	}
-	until := cfg.Until
-	if until == "" && (!cfg.Follow || cfg.From.cursor != "") {
-		if until, err = c.SeekEnd(ctx, topic, cfg.From.cursor); err != nil {
-			return nil, err
-		}
-	}
 	if !cfg.Follow {
-		if k.until, err = c.seekCursor(ctx, topic, AtCursor(until)); err != nil {
+		if k.until, err = c.seekCursor(ctx, topic, Position{cursor: cfg.Until, end: cfg.Until == ""}); err != nil {
 			return nil, err
 		}
 	}

@@ -46,22 +46,6 @@ func (c *Client) Seek(ctx context.Context, topic string, at Position) (string, e
 	return response.GetCursor(), err
 }
 
-// SeekEnd returns the cursor of a topic's end, and fails if the cursor after lies beyond that.
-// A reader that went on from such a cursor would skip records that are yet to be written.
-func (c *Client) SeekEnd(ctx context.Context, topic, after string) (string, error) {
-	text, err := c.Seek(ctx, topic, End())
-	if err != nil {
-		return "", err
-	}
-	// What else may be wrong with a cursor, the cluster says when it is read from.
-	end, _ := cursor.Parse(text)
-	if position, err := cursor.Parse(after); err == nil && position.Topic == end.Topic && !end.Marks.Reaches(position.Marks) {
-		return "", fault.New(logv1.Reason_REASON_BAD_CURSOR,
-			"the cursor has passed records that topic %q does not hold, as after a restore from an older backup; read from the start or a time instead", topic)
-	}
-	return text, nil
-}
-
 func (c *Client) seekCursor(ctx context.Context, topic string, at Position) (*cursor.Cursor, error) {
 	text, err := c.Seek(ctx, topic, at)
 	if err != nil {

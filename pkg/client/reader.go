@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"connectrpc.com/connect/v2"
@@ -84,19 +85,32 @@ func (r *reader) learn(stretch *logv1.Stretch, nodes map[string]*logv1.Node) {
 	}
 }
 
+// committedEnd is how far any replica may be asked to read the segment, or 0 if it must be followed.
+// A replica may take the reader's word for it. Only a node's own client can give that for its stop,
+// which is always an end that the cluster has told it; an application may stop at any cursor.
+func (r *reader) committedEnd(segment *logv1.Segment) uint64 {
+	switch {
+	case sealed(segment):
+		return segment.GetEnd()
+	case r.feed.client.self != "" && r.stop != math.MaxUint64:
+		return r.stop
+	}
+	return 0
+}
+
 // readSegment reads on from the first replica that serves. Whenever what it knows of the
 // segment may be out of date, it forgets it.
 func (r *reader) readSegment(ctx context.Context, segment *logv1.Segment) error {
-	c, cause := r.feed.client, errNothingMore
-	for _, node := range c.rank(segment, r.nodes) {
+	c, end, cause := r.feed.client, r.committedEnd(segment), errNothingMore
+	for _, node := range c.rank(segment, r.nodes, end != 0) {
 		offset := r.offset
-		err := r.readReplica(ctx, segment, node)
+		err := r.readReplica(ctx, node, segment, end)
 		switch code := connect.CodeOf(err); {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case code == connect.CodePermissionDenied || code == connect.CodeUnauthenticated:
 			return err
-		case errors.Is(err, errNoRoom), err == nil && r.offset > offset && sealed(segment):
+		case errors.Is(err, errNoRoom), err == nil && r.offset > offset && end != 0:
 			return nil
 		case err == nil && r.offset > offset:
 			r.segments = nil

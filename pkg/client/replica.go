@@ -44,7 +44,7 @@ func (z zone) holds(node *logv1.Node) bool {
 }
 
 // rank orders a segment's replicas, the most promising first. Among equals that is the primary.
-func (c *Client) rank(segment *logv1.Segment, nodes map[string]*logv1.Node) []*logv1.Node {
+func (c *Client) rank(segment *logv1.Segment, nodes map[string]*logv1.Node, anyServes bool) []*logv1.Node {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	maps.DeleteFunc(c.shunned, func(_ string, since time.Time) bool { return time.Since(since) > shunFor })
@@ -58,7 +58,7 @@ func (c *Client) rank(segment *logv1.Segment, nodes map[string]*logv1.Node) []*l
 			shunned || !node.GetAlive(),
 			sealed(segment) && !replica.GetComplete(),
 			!c.zone.holds(node),
-			sealed(segment) && node.GetId() != c.self,
+			anyServes && node.GetId() != c.self,
 		} {
 			if faults[node] *= 2; fault {
 				faults[node]++
@@ -77,7 +77,7 @@ func (c *Client) shun(node string) {
 }
 
 // readReplica makes one call, and returns nil if that ends in order.
-func (r *reader) readReplica(ctx context.Context, segment *logv1.Segment, node *logv1.Node) error {
+func (r *reader) readReplica(ctx context.Context, node *logv1.Node, segment *logv1.Segment, end uint64) error {
 	f := r.feed
 	if err := f.turns.Acquire(ctx, 1); err != nil {
 		return err
@@ -94,15 +94,12 @@ func (r *reader) readReplica(ctx context.Context, segment *logv1.Segment, node *
 	defer silence.Stop()
 
 	request := &logv1.ReadRequest{
-		Topic: f.topic, TopicId: f.topicID, Segment: segment.GetNumber(), Offset: r.offset, MaxBytes: uint64(f.bytes),
-	}
-	if sealed(segment) {
-		request.End = segment.GetEnd()
+		Topic: f.topic, TopicId: f.topicID, Segment: segment.GetNumber(), Offset: r.offset, End: end, MaxBytes: uint64(f.bytes),
 	}
 	call, err := logv1connect.NewBatchServiceClient(peer).Read(ctx, request)
 	if err == nil {
 		defer call.Close()
-		err = r.receive(ctx, call, silence, sealed(segment))
+		err = r.receive(ctx, call, silence, end == 0)
 	}
 	if err != nil && errors.Is(context.Cause(ctx), errReplicaSilent) {
 		r.patience *= 2
@@ -112,7 +109,7 @@ func (r *reader) readReplica(ctx context.Context, segment *logv1.Segment, node *
 }
 
 // receive hands over what the call brings. Silence runs only while it waits for the replica.
-func (r *reader) receive(ctx context.Context, call logv1connect.BatchServiceReadClientStream, silence *time.Timer, sealed bool) error {
+func (r *reader) receive(ctx context.Context, call logv1connect.BatchServiceReadClientStream, silence *time.Timer, following bool) error {
 	for first := true; r.offset < r.stop; first = false {
 		asked := time.Now()
 		response, err := call.Receive()
@@ -131,7 +128,7 @@ func (r *reader) receive(ctx context.Context, call logv1connect.BatchServiceRead
 		if len(response.GetBatches()) > 0 || !first {
 			r.trouble = trouble{}
 		}
-		if !sealed && r.offset >= response.GetCommit() {
+		if following && r.offset >= response.GetCommit() {
 			r.yieldTurn() // it has caught up, and may wait for long
 		}
 		silence.Reset(r.patience)

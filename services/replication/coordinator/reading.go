@@ -4,20 +4,31 @@ import (
 	"context"
 	"time"
 
+	"github.com/braid/braid/pkg/cursor"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
+	"github.com/braid/braid/services/replication/metadata"
 )
 
 const maxWait = 30 * time.Second
 
 // Frontier lists the ranges that a cursor may read now.
 func (s *Service) Frontier(ctx context.Context, req *logv1.FrontierRequest) (*logv1.FrontierResponse, error) {
-	_, topic, err := s.Enter(ctx, req.GetTopic(), 0)
+	c, topic, err := s.Enter(ctx, req.GetTopic(), 0)
 	if err != nil {
 		return nil, err
 	}
 	position, err := topic.ParseCursor(req.GetCursor())
 	if err != nil {
 		return nil, err
+	}
+	// A reader that went on from beyond the end would skip records that are yet to be written.
+	if !c.RecentEnd(topic).Marks.Reaches(position.Marks) {
+		var end cursor.Cursor
+		if topic, end, err = c.End(ctx, topic); err != nil {
+			return nil, err
+		} else if !end.Marks.Reaches(position.Marks) {
+			return nil, metadata.BeyondEnd(topic.Name())
+		}
 	}
 	stretches, err := topic.Frontier(position)
 	return &logv1.FrontierResponse{Cursor: position.String(), Stretches: stretches, Nodes: s.nodesOf(stretches...)}, err

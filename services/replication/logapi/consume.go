@@ -7,7 +7,6 @@ import (
 
 	"connectrpc.com/connect/v2"
 
-	"github.com/braid/braid/internal/plain"
 	"github.com/braid/braid/pkg/client"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 	"github.com/braid/braid/pkg/gen/braid/log/v1/logv1connect"
@@ -49,23 +48,22 @@ func (s *Service) Consume(ctx context.Context, req *logv1.ConsumeRequest, stream
 	return err
 }
 
-// deliver sends the records of one Poll, in responses of about defaultBytes.
+// deliver sends the records of one Poll, a page at a time.
 func (s *Service) deliver(ctx context.Context, member *client.Member, deliveries []client.Delivery, text bool, stream logv1connect.LogServiceConsumeServerStream) error {
-	for first, end := 0, 0; first < len(deliveries); first = end {
-		bytes := 0
-		for ; end < len(deliveries) && bytes < defaultBytes; end++ {
-			bytes += deliveries[end].Size() + headerCost*len(deliveries[end].Headers)
+	for next := 0; next < len(deliveries); {
+		first, p := next, defaultPage()
+		for ; next < len(deliveries) && !p.full(); next++ {
+			p.add(&deliveries[next])
 		}
-		if _, err := s.reserve(ctx, int64(3*bytes+messageCost*(end-first))); err != nil {
+		reply, err := s.reserve(ctx, p.size().cost())
+		if err != nil {
 			return err
 		}
-		response := &logv1.ConsumeResponse{}
-		for i := first; i < end; i++ {
-			record := plain.Encode(&deliveries[i], text)
-			record.Receipt = member.Receipt(i)
-			response.Records = append(response.Records, record)
+		records := reply.encode(&p, text)
+		for i, record := range records {
+			record.Receipt = member.Receipt(first + i)
 		}
-		if err := stream.Send(response); err != nil {
+		if err := stream.Send(&logv1.ConsumeResponse{Records: records}); err != nil {
 			return err
 		}
 	}

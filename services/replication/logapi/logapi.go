@@ -1,7 +1,11 @@
 // Package logapi serves LogService, the plain API, by running the Go client for its callers.
 //
+// A call that reads takes its pages (reading.go) from a consumer, which waits for the next page
+// of a backlog (parked.go). At the end of a topic all calls share one consumer (tail.go), and
+// what it has read (recent.go).
+//
 // It has no protocol logic of its own, and keeps nothing that a restart would lose. It must
-// never hold records for a reader outside its budget, however many readers wait or stall.
+// never hold records for a reader outside its budgets, however many readers wait or stall.
 package logapi
 
 import (
@@ -21,8 +25,6 @@ import (
 const (
 	// timeout is how long a call is retried while its topic is unavailable.
 	timeout = 30 * time.Second
-	// responseBudgetBytes bounds the responses that are being built or sent.
-	responseBudgetBytes = 128 << 20
 	// sweepEvery is the least time for which a topic's producer and tail outlive their last call.
 	sweepEvery = 30 * time.Second
 )
@@ -34,6 +36,8 @@ type Service struct {
 	tasks     *notify.Tasks
 	producers shared[*client.Producer]
 	tails     shared[*tail]
+	recent    recent
+	parked    parked
 	members   *semaphore.Weighted
 }
 
@@ -71,6 +75,7 @@ func (s *Service) Run(ctx context.Context) {
 	for notify.Wait(ctx, nil, sweepEvery) {
 		s.producers.sweep()
 		s.tails.sweep()
+		s.recent.clear()
 	}
 	s.client.Close()
 	s.tasks.Stop()
@@ -82,36 +87,4 @@ func verdict(err error) error {
 		return connect.NewError(connect.CodeUnavailable, "this node is stopping; call another")
 	}
 	return rpc.Relay(err)
-}
-
-// reply is a call's stream. It sends each response under the grant that the response was built
-// under, which a unary handler cannot do, since it has returned by then.
-type reply struct {
-	connect.ServerStream
-	grant *rpc.Grant
-}
-
-type replyKey struct{}
-
-// reserve waits for room for the next response of the call in ctx.
-func (s *Service) reserve(ctx context.Context, bytes int64) (r *reply, err error) {
-	r = ctx.Value(replyKey{}).(*reply)
-	r.release()
-	r.grant, err = s.responses.Acquire(ctx, bytes)
-	return r, err
-}
-
-func (r *reply) Send(message any) error {
-	if r.grant == nil {
-		return r.ServerStream.Send(message)
-	}
-	defer r.release()
-	return r.grant.Send(func() error { return r.ServerStream.Send(message) })
-}
-
-func (r *reply) release() {
-	if r.grant != nil {
-		r.grant.Release()
-	}
-	r.grant = nil
 }

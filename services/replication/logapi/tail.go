@@ -32,7 +32,7 @@ func (s *Service) openTail(topic string) (*tail, func()) {
 	wanted, unwanted := context.WithCancel(context.Background())
 	t.lost = !s.tasks.Go(func(ctx context.Context) {
 		defer context.AfterFunc(ctx, unwanted)()
-		t.follow(wanted, s.client, topic)
+		t.follow(wanted, s.client, topic, &s.recent)
 		notify.Wait(wanted, nil, lostTailPause)
 		t.publish("")
 	})
@@ -40,16 +40,25 @@ func (s *Service) openTail(topic string) (*tail, func()) {
 }
 
 // follow returns at the first error. Each waiting call then finds the cause by its own read.
-func (t *tail) follow(ctx context.Context, c *client.Client, topic string) {
+func (t *tail) follow(ctx context.Context, c *client.Client, topic string, recent *recent) {
 	consumer, err := c.Consumer(ctx, topic, client.ConsumerConfig{From: client.End(), Follow: true, ReadAheadBytes: tailReadAheadBytes})
 	if err != nil {
 		return
 	}
 	defer consumer.Close()
-	for ; err == nil; _, err = consumer.Next(ctx) {
-		if !consumer.Buffered() {
-			t.publish(consumer.Cursor())
+	for at := consumer.Cursor(); ; {
+		t.publish(at)
+		s := &step{page: defaultPage()}
+		for s.empty() || consumer.Buffered() && !s.full() {
+			d, err := consumer.Next(ctx)
+			if err != nil {
+				return
+			}
+			s.add(d)
 		}
+		s.to = consumer.Cursor()
+		recent.add(origin{t, at}, s)
+		at = s.to
 	}
 }
 
