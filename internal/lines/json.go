@@ -2,13 +2,9 @@ package lines
 
 import (
 	"bytes"
-	"encoding/base64"
 	"fmt"
 	"regexp"
-	"strconv"
 	"strings"
-	"time"
-	"unicode/utf8"
 
 	"google.golang.org/protobuf/encoding/protojson"
 
@@ -56,59 +52,10 @@ func remedy(cause string) string {
 	return `each line must be UTF-8 and like {"keyText": "k", "valueText": "v"}; to store lines as they are, use --format lines`
 }
 
-// Append implements [Format]. It writes by hand, since protojson is slow and varies
-// its spaces on purpose.
+// Append implements [Format].
 func (JSON) Append(dst []byte, d *client.Delivery) []byte {
-	dst = append(dst, '{')
-	if len(d.Key) > 0 {
-		dst = append(appendField(dst, "key", d.Key), ',')
-	}
-	dst = appendField(dst, "value", d.Value)
-	for i, h := range d.Headers {
-		if i == 0 {
-			dst = append(dst, `,"headers":[`...)
-		} else {
-			dst = append(dst, ',')
-		}
-		dst = append(appendString(append(dst, `{"name":`...), h.Name), ',')
-		if dst = append(appendField(dst, "value", h.Value), '}'); i == len(d.Headers)-1 {
-			dst = append(dst, ']')
-		}
-	}
-	dst = d.Timestamp.UTC().AppendFormat(append(dst, `,"timestamp":"`...), time.RFC3339Nano)
-	dst = strconv.AppendUint(append(dst, `","range":"`...), d.Range, 10)
-	dst = strconv.AppendUint(append(dst, `","offset":"`...), d.Offset, 10)
-	dst = d.AppendTime.UTC().AppendFormat(append(dst, `","appendTime":"`...), time.RFC3339Nano)
-	return append(dst, "\"}\n"...)
+	return append(plain.AppendJSON(dst, plain.Encode([]client.Delivery{*d}, true)[0]), '\n')
 }
 
 // MaxLineBytes implements [Format]. An escape takes up to six bytes for one.
 func (JSON) MaxLineBytes() int { return 6*record.MaxRecordBytes + 1<<20 }
-
-func appendField(dst []byte, name string, data []byte) []byte {
-	dst = append(append(dst, '"'), name...)
-	if utf8.Valid(data) {
-		return appendString(append(dst, `Text":`...), data)
-	}
-	return append(base64.StdEncoding.AppendEncode(append(dst, `":"`...), data), '"')
-}
-
-// appendString quotes text, which is UTF-8.
-func appendString[T string | []byte](dst []byte, text T) []byte {
-	const hex = "0123456789abcdef"
-	dst = append(dst, '"')
-	start := 0
-	for i := range len(text) {
-		c := text[i]
-		if c >= ' ' && c != '"' && c != '\\' {
-			continue
-		}
-		dst, start = append(append(dst, text[start:i]...), '\\'), i+1
-		if short := bytes.IndexByte([]byte("\"\\\n\r\t"), c); short >= 0 {
-			dst = append(dst, `"\nrt`[short])
-		} else {
-			dst = append(dst, 'u', '0', '0', hex[c>>4], hex[c&0xf])
-		}
-	}
-	return append(append(dst, text[start:]...), '"')
-}

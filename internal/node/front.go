@@ -10,6 +10,7 @@ import (
 
 	"github.com/braid/braid/internal/auth"
 	"github.com/braid/braid/internal/console"
+	"github.com/braid/braid/internal/plain"
 	"github.com/braid/braid/internal/rpc"
 )
 
@@ -44,7 +45,7 @@ func newFront(n *Node, server *connect.Server, guard *auth.Guard) (*front, error
 		errors:   connecthttp.NewErrorWriter(),
 		probes:   probes(n),
 		open:     http.NewServeMux(),
-		guarded:  rpc.Mux(server),
+		guarded:  rpc.Mux(server, plain.JSONCodec{Codec: rpc.NewJSONCodec()}),
 		hosted:   map[string]connect.Spec{},
 	}
 	f.streamsEnded, f.endStreams = context.WithCancel(context.Background())

@@ -5,10 +5,19 @@ import (
 	"context"
 	"io"
 
+	"connectrpc.com/connect/v2"
 	"connectrpc.com/connect/v2/connectproto"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
+
+// NewJSONCodec returns the codec of JSON calls. A misspelt field must be an error, not a record
+// stored without its value.
+func NewJSONCodec() connect.Codec {
+	strict := connectproto.NewJSONCodec()
+	strict.UnmarshalOptions.DiscardUnknown = false
+	return strict
+}
 
 // binaryCodec decodes a message in the buffer that it has arrived in. Connect's own copies it first.
 type binaryCodec struct{ *connectproto.BinaryCodec }

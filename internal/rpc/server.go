@@ -15,7 +15,6 @@ import (
 
 	"connectrpc.com/connect/v2"
 	"connectrpc.com/connect/v2/connecthttp"
-	"connectrpc.com/connect/v2/connectproto"
 
 	"github.com/braid/braid/internal/notify"
 	"github.com/braid/braid/internal/rpc/duplex"
@@ -36,14 +35,11 @@ const (
 
 // Mux routes HTTP requests to the procedures registered on server so far, over
 // the Connect, gRPC and gRPC-Web protocols, and that of package duplex.
-func Mux(server *connect.Server) *http.ServeMux {
-	// A misspelt field must be an error, not a record stored without its value.
-	strictJSON := connectproto.NewJSONCodec()
-	strictJSON.UnmarshalOptions.DiscardUnknown = false
-
+// Any codecs take the place of the usual ones of their names.
+func Mux(server *connect.Server, codecs ...connect.Codec) *http.ServeMux {
 	mux := http.NewServeMux()
 	connecthttp.Mount(mux, server,
-		connecthttp.WithCodecs(newBinaryCodec(), strictJSON),
+		connecthttp.WithCodecs(append(codecs, newBinaryCodec(), NewJSONCodec())...),
 		connecthttp.WithReadMaxBytes(MaxMessageBytes),
 		// Accept gzip but never answer with it: many gRPC libraries offer it unasked.
 		connecthttp.WithCompressMinBytes(math.MaxInt))
