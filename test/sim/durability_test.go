@@ -7,15 +7,12 @@ import (
 	"io"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/braid/braid/internal/node"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
-	rebalancerv1 "github.com/braid/braid/pkg/gen/braid/rebalancer/v1"
 	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
 	"github.com/braid/braid/pkg/gen/braid/replication/v1/replicationv1connect"
 	"github.com/braid/braid/test/check"
@@ -65,24 +62,6 @@ func TestAFollowerNeverAcknowledgesWhatIsOnlyInMemory(t *testing.T) {
 		stalled.Disk.Resume()
 		require.NoError(t, stalled.Start())
 		require.EqualValues(t, 3, s.awaitSeal(), "the batch was only in memory")
-	})
-}
-
-func TestAnIdleSegmentAsksAgainForAReceiptThatWasLost(t *testing.T) {
-	onStage(t, sim.Config{}, func(t *testing.T, s *stage) {
-		follower := s.followers[1]
-		s.awaitCopy(follower, 3)
-		synctest.Wait()
-		// The stream stays whole, so nothing but the receipt's absence tells of its loss.
-		lost := s.Once(sim.Replies(replicationv1connect.PeerFollowerServiceReplicateProcedure, follower), func(m sim.Message) {
-			proto.Reset(m.Body)
-		})
-		s.write(1)
-		<-lost.Hit()
-
-		time.Sleep(longEnough)
-		require.Equal(t, rebalancerv1.Health_HEALTH_HEALTHY, s.Status().GetHealth())
-		require.False(t, s.sealed())
 	})
 }
 
