@@ -35,6 +35,8 @@ type Config struct {
 	Addrs []string
 	TLS   *tls.Config
 	Token string
+	// Network defaults to TCP.
+	Network rpc.Network
 	// Timeout is how long a call is repeated while the cluster cannot serve it.
 	Timeout time.Duration
 	// Progress gets a line whenever long work has news.
@@ -52,13 +54,13 @@ type Cluster struct {
 
 // New returns a cluster that is not connected yet, and must be closed.
 func New(cfg Config) *Cluster {
-	return &Cluster{cfg: cfg, pool: rpc.NewPool(rpc.PoolConfig{TLS: cfg.TLS, Token: cfg.Token})}
+	return &Cluster{cfg: cfg, pool: rpc.NewPool(rpc.PoolConfig{Network: cfg.Network, TLS: cfg.TLS, Token: cfg.Token})}
 }
 
 // Close ends the connections.
 func (c *Cluster) Close() { c.pool.Close() }
 
-// Connect chooses the address that answers first. Only Init, AwaitHealth and Ready do without it.
+// Connect chooses the address that answers first. The calls that wait do so by themselves.
 func (c *Cluster) Connect(ctx context.Context) error {
 	type answer struct {
 		target rpc.Target

@@ -84,7 +84,7 @@ func (r *typist) next() (printed string) {
 func TestTheOperationsPageFormsAdoptsAndRecovers(t *testing.T) {
 	page := openPage(t, "operations.md")
 	page.braid = page.braid.With("BRAID_ADDR="+page.addr("127.0.0.1:7400"), "BRAID_YES=true")
-	require.Contains(t, page.next(), "Formed cluster")
+	require.Contains(t, page.next(), "8 vnodes, replicas 3")
 	page.braid.Must("cluster", "pause") // so that n2 and n3 stay a majority
 	require.Contains(t, page.next(), "n4 holds the lease")
 	page.braid.Must("cluster", "status", "--wait", proc.Patience.String())
