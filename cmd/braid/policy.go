@@ -6,7 +6,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/braid/braid/internal/fault"
+	"github.com/braid/braid/internal/operator"
+	"github.com/braid/braid/internal/render"
 	rebalancerv1 "github.com/braid/braid/pkg/gen/braid/rebalancer/v1"
+	topologyv1 "github.com/braid/braid/pkg/gen/braid/topology/v1"
 	"github.com/braid/braid/pkg/placement"
 )
 
@@ -53,4 +57,48 @@ func (p *policyFlags) change() *rebalancerv1.PolicyChange {
 		change.Hard = &p.hard
 	}
 	return change
+}
+
+func clusterPolicyCommand(r *remote) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "policy",
+		Short: "Show or change where replicas go",
+		Long: `Show or change the placement policy of vnodes, and of topics that have none of
+their own. Only the flags that are given change, and existing replicas follow.
+'--require key=' drops a requirement.`,
+		Example: `  braid cluster policy --replicas 3
+  braid cluster policy --spread-by zone --min-domains 2 --hard
+  braid cluster policy --for vnodes --require disk=ssd`,
+	}
+	flags := addPolicyFlags(cmd, placement.Policy{})
+	scope := choiceFlag(cmd, "for", "", "which policy to change", "both", "vnodes", "topics")
+	cmd.RunE = r.connected(func(cmd *cobra.Command, c *operator.Cluster, _ []string) error {
+		var (
+			res interface{ GetSettings() *topologyv1.Settings }
+			err error
+		)
+		request := &rebalancerv1.SetPolicyRequest{}
+		if scope.value != "topics" {
+			request.Vnodes = flags.change()
+		}
+		if scope.value != "vnodes" {
+			request.Topics = flags.change()
+		}
+		if flags.change() == nil {
+			res, err = c.Status(cmd.Context())
+		} else {
+			res, err = c.Rebalancer().SetPolicy(cmd.Context(), request)
+		}
+		if err != nil {
+			return err
+		}
+		if res.GetSettings() == nil {
+			return fault.NotFormed()
+		}
+		return r.print(cmd, res.GetSettings(), func(t *render.Table) {
+			t.Row("vnodes:", placement.PolicyFromProto(res.GetSettings().GetVnodePolicy()))
+			t.Row("topics:", placement.PolicyFromProto(res.GetSettings().GetTopicPolicy()))
+		})
+	})
+	return cmd
 }

@@ -22,11 +22,10 @@ const (
 // remote holds the flags of the commands that call a cluster.
 type remote struct {
 	output
-	addrs  []string
-	token  string
-	useTLS bool
-	caFile string
-	// timeout is 0 for a command that does not retry.
+	addrs   []string
+	token   string
+	useTLS  bool
+	caFile  string
 	timeout time.Duration
 }
 

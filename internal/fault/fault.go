@@ -17,6 +17,11 @@ func New(reason logv1.Reason, format string, args ...any) *connect.Error {
 	return With(connect.Errorf(Code(reason), format, args...), &logv1.ErrorDetail{Reason: reason})
 }
 
+// NotFormed is the answer of a node that has no formed ring.
+func NotFormed() *connect.Error {
+	return New(logv1.Reason_REASON_NOT_FORMED, "the cluster is not formed yet: run `braid cluster init`")
+}
+
 // With attaches a detail to err.
 func With(err *connect.Error, detail *logv1.ErrorDetail) *connect.Error {
 	packed, packErr := connectproto.NewErrorDetail(detail)

@@ -36,7 +36,6 @@ import (
 	"github.com/braid/braid/internal/etcd"
 	"github.com/braid/braid/internal/fault"
 	"github.com/braid/braid/internal/notify"
-	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 	rebalancerv1 "github.com/braid/braid/pkg/gen/braid/rebalancer/v1"
 	"github.com/braid/braid/pkg/gen/braid/rebalancer/v1/rebalancerv1connect"
 	"github.com/braid/braid/pkg/ring"
@@ -180,7 +179,7 @@ func (s *Service) DescribeLease(ctx context.Context, _ *rebalancerv1.DescribeLea
 func (s *Service) formedRing() (ring.Topology, error) {
 	current, ok := s.dir.Ring()
 	if !ok || current.Forming() {
-		return current, fault.New(logv1.Reason_REASON_NOT_FORMED, "the cluster is not formed yet: run `braid cluster init`")
+		return current, fault.NotFormed()
 	}
 	return current, nil
 }

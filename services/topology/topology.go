@@ -13,7 +13,6 @@ import (
 
 	"github.com/braid/braid/internal/etcd"
 	"github.com/braid/braid/internal/fault"
-	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 	topologyv1 "github.com/braid/braid/pkg/gen/braid/topology/v1"
 	"github.com/braid/braid/pkg/gen/braid/topology/v1/topologyv1connect"
 	"github.com/braid/braid/pkg/ring"
@@ -69,7 +68,7 @@ func (s *Service) Ready() error {
 func (s *Service) ring() (ring.Topology, error) {
 	current, ok := s.cfg.Directory.Ring()
 	if !ok {
-		return current, fault.New(logv1.Reason_REASON_NOT_FORMED, "the cluster is not formed yet: run `braid cluster init`")
+		return current, fault.NotFormed()
 	}
 	return current, nil
 }
