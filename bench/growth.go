@@ -61,8 +61,10 @@ func (p *probe) routine() {
 		return err
 	})
 	p.note("failover", millis, gap.Seconds()*1e3)
+	p.do(func() error { return p.admin.stream(p.ctx, topics, records.size, records.take(100e6/records.size)) })
 	p.time("restart", func() error { return p.restart(victim) })
-	p.time("whole again", p.healthy)
+	p.time("healing what it missed, with 100 MB", p.healthy)
+	p.do(func() error { return records.verify(p.ctx, p.admin, topics) })
 }
 
 func (p *probe) seek(what, topic string, to time.Time) {

@@ -56,7 +56,13 @@ func (p *probe) cli(args ...string) func() error {
 
 // healthy waits until everything is available and fully replicated.
 func (p *probe) healthy() error {
-	return insist(p.ctx, time.Minute, func(context.Context) error { return p.cli("cluster", "status")() })
+	return insist(p.ctx, time.Minute, func(context.Context) error {
+		err := p.cli("cluster", "status")()
+		if err != nil {
+			time.Sleep(100 * time.Millisecond) // asking without pause would take a core from the healing
+		}
+		return err
+	})
 }
 
 func (p *probe) peak() {
