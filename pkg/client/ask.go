@@ -13,6 +13,7 @@ import (
 	"connectrpc.com/connect/v2"
 
 	"github.com/braid/braid/internal/rpc"
+	"github.com/braid/braid/internal/shortcut"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 	"github.com/braid/braid/pkg/gen/braid/log/v1/logv1connect"
 )
@@ -48,6 +49,8 @@ func (t *trouble) note(err error) time.Duration {
 // question is a call that any process of the cluster answers.
 type question[Response any] struct {
 	call func(context.Context, *connect.Client) (Response, error)
+	// topic is the one that the call is about, if any.
+	topic string
 	// wait is how long the request allows the cluster to hold it.
 	wait time.Duration
 	// once marks a call that changes something. It is repeated only if it cannot have arrived.
@@ -62,7 +65,7 @@ type question[Response any] struct {
 func newQuestion[Service, Request, Response any](
 	service func(*connect.Client) Service, method func(Service, context.Context, Request) (Response, error), request Request,
 ) question[Response] {
-	return question[Response]{call: func(ctx context.Context, peer *connect.Client) (Response, error) {
+	return question[Response]{topic: shortcut.Topic(request), call: func(ctx context.Context, peer *connect.Client) (Response, error) {
 		return method(service(peer), ctx, request)
 	}}
 }
@@ -113,7 +116,7 @@ func (q question[Response]) ask(ctx context.Context, c *Client) (none Response, 
 				}
 				c.entries.failed(latest.Addr)
 			}
-			if target, ok := c.entries.best(asked...); ok {
+			if target, ok := c.entryFor(q.topic, asked); ok {
 				asked, since = append(asked, target), time.Now()
 				c.spawn(ctx, func(ctx context.Context) { q.attempt(ctx, c, target, answers) })
 				if !q.once {
@@ -160,8 +163,12 @@ func (q question[Response]) attempt(ctx context.Context, c *Client, target rpc.T
 	a := answer[Response]{from: target}
 	var peer *connect.Client
 	if peer, a.err = c.network.client(rpc.Control, target); a.err == nil {
-		a.response, a.err = q.call(limited, peer)
+		limited, info := connect.NewClientContext(limited)
+		if a.response, a.err = q.call(limited, peer); a.err == nil && q.topic != "" {
+			c.heedShortcut(info.ResponseHeader().Get(shortcut.Header))
+		}
 	}
+	c.shortcuts.note(target.Addr, a.err == nil || final(a.err))
 	select {
 	case answers <- a:
 	case <-ctx.Done():

@@ -71,16 +71,17 @@ type Config struct {
 // Client is a handle on one cluster. It is safe for concurrent use, and a program needs only
 // one: its producers and consumers share its connections.
 type Client struct {
-	timeout time.Duration
-	zone    zone
-	self    string       // the node that the client runs within, if any
-	tracer  trace.Tracer // nil without a provider
-	network network
-	entries entries
-	routing notify.Turns // of the lanes that ask their way
-	tasks   *notify.Tasks
-	closing <-chan struct{}
-	shut    context.CancelFunc
+	timeout   time.Duration
+	zone      zone
+	self      string       // the node that the client runs within, if any
+	tracer    trace.Tracer // nil without a provider
+	network   network
+	entries   entries
+	shortcuts shortcuts
+	routing   notify.Turns // of the lanes that ask their way
+	tasks     *notify.Tasks
+	closing   <-chan struct{}
+	shut      context.CancelFunc
 
 	unacknowledged budget
 	buffers        buffers.Pool
@@ -132,15 +133,16 @@ func Within(peers Peers, cfg Config) *Client {
 func newClient(cfg Config) *Client {
 	open, shut := context.WithCancel(context.Background())
 	c := &Client{
-		timeout: cmp.Or(cfg.Timeout, DefaultTimeout),
-		zone:    parseZone(cfg.Zone),
-		entries: entries{heard: map[rpc.Target]time.Time{}},
-		routing: notify.NewTurns(concurrentRoutes, routeTurn),
-		tasks:   notify.NewTasks(open),
-		closing: open.Done(),
-		shut:    shut,
-		streams: map[rpc.Target]*appendStream{},
-		shunned: map[string]time.Time{},
+		timeout:   cmp.Or(cfg.Timeout, DefaultTimeout),
+		zone:      parseZone(cfg.Zone),
+		entries:   entries{heard: map[rpc.Target]time.Time{}},
+		shortcuts: shortcuts{ways: map[string]*way{}},
+		routing:   notify.NewTurns(concurrentRoutes, routeTurn),
+		tasks:     notify.NewTasks(open),
+		closing:   open.Done(),
+		shut:      shut,
+		streams:   map[rpc.Target]*appendStream{},
+		shunned:   map[string]time.Time{},
 	}
 	c.unacknowledged.limit = int64(cmp.Or(cfg.BufferBytes, DefaultBufferBytes))
 	if cfg.TracerProvider != nil {

@@ -56,6 +56,20 @@ func (e *entries) best(except ...rpc.Target) (rpc.Target, bool) {
 	return rpc.Target{}, false
 }
 
+// at finds the entry at an address. A node's own client has none.
+func (e *entries) at(addr string) (rpc.Target, bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if i := e.index(addr); i >= 0 && addr != "" {
+		return e.order[i], true
+	}
+	return rpc.Target{}, false
+}
+
+func (e *entries) index(addr string) int {
+	return slices.IndexFunc(e.order, func(t rpc.Target) bool { return t.Addr == addr })
+}
+
 func (e *entries) succeeded(target rpc.Target) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -70,7 +84,7 @@ func (e *entries) succeeded(target rpc.Target) {
 func (e *entries) failed(addr string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if i := slices.IndexFunc(e.order, func(t rpc.Target) bool { return t.Addr == addr }); i >= 0 {
+	if i := e.index(addr); i >= 0 {
 		target := e.order[i]
 		e.order = append(slices.Delete(e.order, i, i+1), target)
 	}

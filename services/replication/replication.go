@@ -123,7 +123,9 @@ func (s *Service) assembleVnodes(monitor *pulse.Monitor) (err error) {
 	handlers := connect.NewServer()
 	s.coordinators.Register(handlers)
 	s.groups.Register(handlers)
-	s.router = router.New(router.Config{Node: cfg.Node, Ring: cfg.Directory.Ring, Leader: s.leader, Monitor: monitor, Handlers: handlers})
+	s.router = router.New(router.Config{
+		Node: cfg.Node, Ring: cfg.Directory.Ring, Address: s.address, Leader: s.leader, Monitor: monitor, Handlers: handlers,
+	})
 	s.host, err = rafthost.New(rafthost.Config{
 		Node: cfg.Node, FS: cfg.FS, Dir: cfg.FS.PathJoin(cfg.Dir, "raft"), Fresh: cfg.Fresh,
 		Dial: cfg.Directory.Client, Locate: s.locate, Lead: s.coordinators.Lead,
@@ -142,6 +144,11 @@ func (s *Service) leader(vnode uint32) string {
 		return group.Leader()
 	}
 	return ""
+}
+
+func (s *Service) address(node string) string {
+	member, _ := s.cfg.Directory.Member(node)
+	return member.GetClientAddress()
 }
 
 func (s *Service) locate(id uint32) []string {

@@ -24,6 +24,7 @@ import (
 	"github.com/braid/braid/internal/fault"
 	"github.com/braid/braid/internal/notify"
 	"github.com/braid/braid/internal/rpc"
+	"github.com/braid/braid/internal/shortcut"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 	"github.com/braid/braid/pkg/ring"
 	"github.com/braid/braid/services/replication/pulse"
@@ -48,6 +49,8 @@ type Config struct {
 	Node string
 	// Ring is the newest ring known here.
 	Ring func() (ring.Topology, bool)
+	// Address is the one that a node gives to clients.
+	Address func(node string) string
 	// Leader is a vnode's leader as this node's own replica knows it, or "".
 	Leader  func(vnode uint32) string
 	Monitor *pulse.Monitor
@@ -129,19 +132,30 @@ func (r *Router) route(ctx context.Context, c *call) error {
 		if node != r.Node {
 			client = r.Monitor.Client(rpc.Control, node)
 		}
-		err = c.attempt(ctx, client, vnode)
+		r.offerShortcut(ctx, c, vnode, node)
+		err = c.attempt(ctx, client, vnode.ID)
 		if c.answered || !passing(err) {
-			r.leaders.Store(vnode, node)
+			r.leaders.Store(vnode.ID, node)
 			return err
 		}
 		if deadline.IsZero() {
 			deadline = time.Now().Add(patience)
 		} else if time.Now().After(deadline) {
-			return unavailable(vnode, err)
+			return unavailable(vnode.ID, err)
 		}
 		if !search.learn(node, err) && !notify.Wait(ctx, nil, delay) {
 			return ctx.Err()
 		}
+	}
+}
+
+// offerShortcut has the answer to the next attempt say where that went, unless it stays here.
+func (r *Router) offerShortcut(ctx context.Context, c *call, vnode ring.Vnode, node string) {
+	info, _ := connect.CallInfoForServerContext(ctx)
+	if node == r.Node || shortcut.Topic(c.request) == "" {
+		info.ResponseHeader().Delete(shortcut.Header)
+	} else {
+		info.ResponseHeader().Set(shortcut.Header, shortcut.Shortcut{Arc: vnode.Arc, Addr: r.Address(node)}.String())
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/braid/braid/internal/fault"
+	"github.com/braid/braid/internal/shortcut"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 	"github.com/braid/braid/pkg/keyspace"
 	"github.com/braid/braid/pkg/ring"
@@ -53,31 +54,29 @@ func (s *search) learn(node string, err error) bool {
 }
 
 // choose picks the vnode and the node for a call's next attempt.
-func (r *Router) choose(request proto.Message, s *search) (vnode uint32, node string, err error) {
+func (r *Router) choose(request proto.Message, s *search) (vnode ring.Vnode, node string, err error) {
 	topology, ok := r.Ring()
 	if !ok {
-		return 0, "", ErrNotFormed
+		return vnode, "", ErrNotFormed
 	}
 	target := locate(topology, request, s.moving)
 	if len(target.Nodes) == 0 {
-		return 0, "", connect.Errorf(connect.CodeUnavailable, "ring version %d, the newest here, has no vnode %d", topology.Version(), target.ID)
+		return vnode, "", connect.Errorf(connect.CodeUnavailable, "ring version %d, the newest here, has no vnode %d", topology.Version(), target.ID)
 	}
 	remembered, _ := r.leaders.Load(target.ID)
 	likely, _ := remembered.(string)
 	if likely = cmp.Or(s.hint, r.Leader(target.ID), likely); likely != "" && likely != s.failed {
-		return target.ID, likely, nil
+		return target, likely, nil
 	}
 	s.turn++
-	return target.ID, target.Nodes[s.turn%len(target.Nodes)], nil
+	return target, target.Nodes[s.turn%len(target.Nodes)], nil
 }
 
 // locate finds a request's vnode. The source of a split gives up its arc before the ring says
 // so, and a call that it disowns tries the target: it need not wait for the rebalancer.
 func locate(topology ring.Topology, request proto.Message, moving bool) ring.Vnode {
 	split, pending := topology.Pending()
-	var name string
-	switch request := request.(type) {
-	case byVnode:
+	if request, ok := request.(byVnode); ok {
 		if vnode, ok := topology.Vnode(request.GetVnode()); ok {
 			return vnode
 		}
@@ -86,11 +85,8 @@ func locate(topology ring.Topology, request proto.Message, moving bool) ring.Vno
 			vnode.Nodes = install.GetNodes()
 		}
 		return vnode
-	case byTopic:
-		name = request.GetTopic()
-	case byName:
-		name = request.GetName()
 	}
+	name := shortcut.Topic(request)
 	if moving && pending && split.Target.Arc.Contains(keyspace.HashString(name)) {
 		return split.Target
 	}
