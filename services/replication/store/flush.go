@@ -35,15 +35,18 @@ func (r *replica) flush() error {
 		return nil
 	}
 	from, end, chunks := c.tail.start, c.end, c.tail.pieces()
-	inPlace := r.entry.Is(inventory.Filed) && !c.spoiled
+	filed, spoiled := r.entry.Is(inventory.Filed), c.spoiled
 	r.mu.Unlock()
 
 	var err error
 	if from < end.bytes {
 		r.store.slots <- struct{}{}
-		if inPlace && r.checkFile(from) == nil {
+		switch {
+		case !filed:
+			err = r.createFile(chunks, end.bytes)
+		case !spoiled && r.checkFile(from) == nil:
 			err = r.extendFile(from, chunks, end.bytes)
-		} else {
+		default:
 			err = r.replaceFile(from, chunks, end.bytes)
 		}
 		<-r.store.slots
@@ -87,6 +90,24 @@ func (r *replica) blame(err error) error {
 	return err
 }
 
+// createFile gives the copy its first file. That needs no draft, because recovery ignores a file
+// until the entry says that there is one.
+func (r *replica) createFile(chunks [][]byte, size int64) error {
+	file, err := r.store.disk.Create(r.path(), disk.Segment, r.tag())
+	if err != nil {
+		return err
+	}
+	r.store.handles.drop(r.id)
+	_ = file.Write(0, chunks...)
+	if err := file.Install(r.path(), size); err != nil {
+		file.Discard()
+		return err
+	}
+	file.Close()
+	r.locked(func() { r.save(inventory.Filed, 0) })
+	return r.store.inventory.Sync()
+}
+
 func (r *replica) extendFile(from int64, chunks [][]byte, size int64) error {
 	file, err := r.store.disk.Reopen(r.path(), disk.Segment, r.tag())
 	if err != nil {
@@ -98,7 +119,7 @@ func (r *replica) extendFile(from int64, chunks [][]byte, size int64) error {
 	return file.Mark(size)
 }
 
-// replaceFile gives the copy a new file: its first, or one in place of a file that failed.
+// replaceFile gives the copy a new file in place of one that failed.
 func (r *replica) replaceFile(from int64, chunks [][]byte, size int64) error {
 	draft, err := r.store.disk.Draft(disk.Segment, r.tag())
 	if err != nil {
@@ -112,9 +133,7 @@ func (r *replica) replaceFile(from int64, chunks [][]byte, size int64) error {
 	if err := r.install(draft, size); err != nil {
 		return err
 	}
-	// Until the entry says that there is a file, recovery ignores it.
-	r.locked(func() { r.save(inventory.Filed, 0) })
-	return r.store.inventory.Sync()
+	return r.store.inventory.Sync() // what failed may have been the entry's first mention of a file
 }
 
 // salvage copies what can be read of the file's first bytes, which were synced before it failed.

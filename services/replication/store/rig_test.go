@@ -94,6 +94,10 @@ func (fs countingFS) OpenReadWrite(name string, category vfs.DiskWriteCategory, 
 	return fs.count(fs.FS.OpenReadWrite(name, category))
 }
 
+func (fs countingFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	return fs.count(fs.FS.Create(name, category))
+}
+
 func (fs countingFS) count(file vfs.File, err error) (vfs.File, error) {
 	if err != nil {
 		return nil, err

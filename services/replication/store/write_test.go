@@ -223,7 +223,7 @@ func TestAppendsThatOutrunACheckpointSlowToItsPace(t *testing.T) {
 		synctest.Wait()
 		device := make(chan struct{}, 1)
 		r.onSync(func(path string) error {
-			if strings.HasSuffix(path, "segments") { // the end of a copy's first flush
+			if strings.Contains(path, "segments/") {
 				device <- struct{}{}
 				time.Sleep(flushTime)
 				<-device

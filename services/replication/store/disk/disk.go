@@ -26,12 +26,13 @@ type Disk struct {
 	mu      sync.Mutex
 	lastOp  uint64
 	running map[uint64]time.Time
+	dirs    map[string]*dirSyncs
 	err     error
 }
 
 // Open prepares dir and the named directories in it, and removes unfinished files.
 func Open(fs vfs.FS, meter metric.Meter, dir string, subdirs ...string) (*Disk, error) {
-	d := &Disk{FS: fs, drafts: fs.PathJoin(dir, "drafts"), running: map[uint64]time.Time{}}
+	d := &Disk{FS: fs, drafts: fs.PathJoin(dir, "drafts"), running: map[uint64]time.Time{}, dirs: map[string]*dirSyncs{}}
 	syncTime, timeErr := meter.Float64Histogram("braid.store.sync.duration", metric.WithUnit("s"),
 		metric.WithDescription("Time of one sync of a store file."),
 		metric.WithExplicitBucketBoundaries(.0001, .00025, .0005, .001, .0025, .005, .01, .025, .1, .5, 2.5))
@@ -62,17 +63,6 @@ func (d *Disk) Remove(path string) error {
 			return err
 		}
 		return nil
-	})
-}
-
-// SyncDir makes the names in a directory durable.
-func (d *Disk) SyncDir(path string) error {
-	return d.watch(func() error {
-		dir, err := d.FS.OpenDir(path)
-		if err != nil {
-			return err
-		}
-		return errors.Join(dir.Sync(), dir.Close())
 	})
 }
 

@@ -121,9 +121,18 @@ type File struct {
 
 // Reopen opens a file for writing. Its header changes at the next Mark.
 func (d *Disk) Reopen(path string, kind Kind, tag uint64) (*File, error) {
+	return d.open(path, kind, tag, func() (vfs.File, error) { return d.FS.OpenReadWrite(path, vfs.WriteCategoryUnspecified) })
+}
+
+// Create makes an empty file. One that had the name is removed, and never written.
+func (d *Disk) Create(path string, kind Kind, tag uint64) (*File, error) {
+	return d.open(path, kind, tag, func() (vfs.File, error) { return d.FS.Create(path, vfs.WriteCategoryUnspecified) })
+}
+
+func (d *Disk) open(path string, kind Kind, tag uint64, how func() (vfs.File, error)) (*File, error) {
 	f := &File{disk: d, path: path, kind: kind, tag: tag, labels: metric.WithAttributes(attribute.String("file", string(kind)))}
 	err := f.do("open", func() (err error) {
-		f.file, err = d.FS.OpenReadWrite(path, vfs.WriteCategoryUnspecified)
+		f.file, err = how()
 		return err
 	})
 	if err != nil {
@@ -171,7 +180,9 @@ func (f *File) Mark(size int64) error {
 func (f *File) Install(path string, size int64) error {
 	_ = f.Mark(size)
 	_ = f.Sync()
-	_ = f.do("rename", func() error { return f.disk.FS.Rename(f.path, path) })
+	if path != f.path {
+		_ = f.do("rename", func() error { return f.disk.FS.Rename(f.path, path) })
+	}
 	return f.do("install", func() error { return f.disk.SyncDir(f.disk.FS.PathDir(path)) })
 }
 
@@ -179,7 +190,7 @@ func (f *File) Install(path string, size int64) error {
 // so an error of closing tells nothing.
 func (f *File) Close() { _ = f.file.Close() }
 
-// Discard closes the file and removes it, unless it was installed.
+// Discard closes the file and removes it, unless it was installed under another name.
 func (f *File) Discard() {
 	f.Close()
 	_ = f.disk.Remove(f.path) // the failure shows in Status, and the next start removes drafts
