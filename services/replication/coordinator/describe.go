@@ -21,13 +21,13 @@ func (s *Service) DescribeTopic(ctx context.Context, req *logv1.DescribeTopicReq
 		return nil, err
 	}
 	res := &logv1.DescribeTopicResponse{Topic: topic.Info, Vnode: c.group.ID(), Ranges: metadata.Infos(topic.Ranges), NodeNames: map[string]string{}}
-	roster, survey := s.roster(), c.survey(ctx, topic)
+	cluster, survey := s.cluster(), c.survey(ctx, topic)
 	for segment := range topic.Segments() {
 		segment = survey.live(topic, segment)
 		res.Segments = append(res.Segments, segment)
 		res.Records, res.Bytes = res.Records+segment.GetEnd()-segment.GetBase(), res.Bytes+segment.GetBytes()
 		for _, replica := range segment.GetReplicas() {
-			res.NodeNames[replica.GetNode()] = roster.node(replica.GetNode()).name
+			res.NodeNames[replica.GetNode()] = cluster.node(replica.GetNode()).name
 		}
 	}
 	slices.SortFunc(res.Segments, func(a, b *logv1.Segment) int { return cmp.Compare(a.GetNumber(), b.GetNumber()) })

@@ -31,14 +31,14 @@ func (p *mover) pass(ctx context.Context, c *Coordinator) {
 	if topology.Version() == p.version && time.Now().Before(p.next) {
 		return
 	}
-	began, roster, moving := time.Now(), c.service.roster(), 0
+	began, cluster, moving := time.Now(), c.service.cluster(), 0
 	for _, topic := range c.Machine.Topics() {
-		policy := roster.policy(topic.Settings())
+		policy := cluster.policy(topic.Settings())
 		for segment := range topic.Segments() {
 			if moving == movesAtOnce || ctx.Err() != nil {
 				break
 			}
-			change, underWay := roster.nextMove(topic, segment, policy)
+			change, underWay := cluster.nextMove(topic, segment, policy)
 			if underWay {
 				moving++
 			}
@@ -57,14 +57,14 @@ func (p *mover) pass(ctx context.Context, c *Coordinator) {
 
 // nextMove is the step that brings a segment nearer its place, if one can be taken now, and
 // whether a move of it is under way.
-func (r roster) nextMove(topic *metadata.Topic, segment *logv1.Segment, policy placement.Policy) (change *replicationv1.ChangeReplicas, underWay bool) {
+func (cl cluster) nextMove(topic *metadata.Topic, segment *logv1.Segment, policy placement.Policy) (change *replicationv1.ChangeReplicas, underWay bool) {
 	current := metadata.Nodes(segment)
-	leaving := func(id string) bool { n := r.node(id); return n.state != ring.Active || n.shortOfDisk() }
-	if !metadata.Sealed(segment) || !slices.ContainsFunc(current, leaving) && len(placement.Check(r.placed(segment), policy)) == 0 {
+	leaving := func(id string) bool { n := cl.node(id); return n.state != ring.Active || n.shortOfDisk() }
+	if !metadata.Sealed(segment) || !slices.ContainsFunc(current, leaving) && len(placement.Check(cl.placed(segment), policy)) == 0 {
 		return nil, false
 	}
-	wanted, err := r.destination(topic, segment, policy)
-	if err != nil || sameNodes(wanted, current) || !slices.ContainsFunc(current, r.alive) {
+	wanted, err := cl.destination(topic, segment, policy)
+	if err != nil || sameNodes(wanted, current) || !slices.ContainsFunc(current, cl.alive) {
 		return nil, false
 	}
 	change = &replicationv1.ChangeReplicas{Segment: segment.GetNumber()}
@@ -73,28 +73,28 @@ func (r roster) nextMove(topic *metadata.Topic, segment *logv1.Segment, policy p
 	}
 	for _, id := range wanted {
 		// A copy on a node that is down may be lost with it, so it frees no other.
-		if !r.alive(id) || !metadata.Replica(segment, id).GetComplete() {
-			return nil, r.alive(id)
+		if !cl.alive(id) || !metadata.Replica(segment, id).GetComplete() {
+			return nil, cl.alive(id)
 		}
 	}
 	change.Remove = without(current, wanted)
 	return change, true
 }
 
-func (r roster) alive(id string) bool { return r.node(id).alive }
+func (cl cluster) alive(id string) bool { return cl.node(id).alive }
 
 // destination is where a segment's replicas should be, moving as few as possible. A node that is
 // down keeps its replica until it is removed, and one short of disk until another has room.
-func (r roster) destination(topic *metadata.Topic, segment *logv1.Segment, policy placement.Policy) ([]string, error) {
+func (cl cluster) destination(topic *metadata.Topic, segment *logv1.Segment, policy placement.Policy) ([]string, error) {
 	current := metadata.Nodes(segment)
 	var candidates, crowded []placement.Node
-	for _, n := range r.nodes {
+	for _, n := range cl.nodes {
 		if n.welcoming() && !slices.Contains(current, n.ID) {
 			candidates = append(candidates, n.Node)
 		}
 	}
 	for _, id := range current {
-		switch n := r.node(id); {
+		switch n := cl.node(id); {
 		case n.state != ring.Active:
 		case n.shortOfDisk():
 			crowded = append(crowded, n.atLastResort())

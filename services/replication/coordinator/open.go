@@ -39,9 +39,9 @@ func (c *Coordinator) route(ctx context.Context, topic *metadata.Topic, id uint6
 		}
 	}
 	res := &logv1.RouteResponse{TopicId: topic.ID(), Range: r.Range, Segment: r.Unsealed().GetNumber()}
-	roster := c.service.roster()
+	cluster := c.service.cluster()
 	for _, id := range metadata.Nodes(r.Unsealed()) {
-		res.Nodes = append(res.Nodes, roster.node(id).public())
+		res.Nodes = append(res.Nodes, cluster.node(id).public())
 	}
 	return res, nil
 }

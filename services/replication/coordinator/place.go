@@ -34,14 +34,14 @@ func placementKey(topic *metadata.Topic, segment uint64) string {
 
 // placer chooses sites as of one moment.
 type placer struct {
-	roster
+	cluster
 	// pulse is a node's account of itself, or nil if it is down.
 	pulse func(node string) *replicationv1.NodeStatus
 	shuns func(node string) bool
 }
 
 func (c *Coordinator) placer(ctx context.Context) placer {
-	return placer{c.service.roster(), c.service.pulses(ctx), c.shuns}
+	return placer{c.service.cluster(), c.service.pulses(ctx), c.shuns}
 }
 
 // trouble tells why a node cannot take writes, and is empty if it can.

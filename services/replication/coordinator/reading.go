@@ -61,12 +61,12 @@ func (s *Service) Locate(ctx context.Context, req *logv1.LocateRequest) (*logv1.
 }
 
 func (s *Service) nodesOf(stretches ...*logv1.Stretch) map[string]*logv1.Node {
-	roster, nodes := s.roster(), map[string]*logv1.Node{}
+	cluster, nodes := s.cluster(), map[string]*logv1.Node{}
 	for _, stretch := range stretches {
 		for _, segment := range stretch.GetSegments() {
 			for _, replica := range segment.GetReplicas() {
 				if id := replica.GetNode(); nodes[id] == nil {
-					nodes[id] = roster.node(id).public()
+					nodes[id] = cluster.node(id).public()
 				}
 			}
 		}

@@ -26,33 +26,25 @@ func (s *Service) ReportVnode(ctx context.Context, _ *replicationv1.ReportVnodeR
 	}
 	soon, cancel := context.WithTimeout(ctx, sizesTimeout)
 	defer cancel()
-	up := map[string]bool{}
-	return c.report(c.survey(soon, c.watched()...), func(n node) bool {
-		if _, asked := up[n.ID]; !asked {
-			_, err := s.Monitor.Status(ctx, n.ID)
-			up[n.ID] = err == nil
-		}
-		return up[n.ID]
-	}), nil
+	pulse := s.pulses(ctx)
+	return c.report(c.survey(soon, c.watched()...), func(n node) bool { return pulse(n.ID) != nil }), nil
 }
 
 // tally builds a report.
 type tally struct {
 	*replicationv1.ReportVnodeResponse
-	roster roster
-	up     func(node) bool
+	cluster cluster
+	up      func(node) bool
 }
 
 func (c *Coordinator) report(sizes survey, up func(node) bool) *replicationv1.ReportVnodeResponse {
-	t := tally{&replicationv1.ReportVnodeResponse{Nodes: map[string]*replicationv1.NodeLoad{}}, c.service.roster(), up}
-	c.mu.Lock()
-	survey := c.surveyed
-	c.mu.Unlock()
+	t := tally{&replicationv1.ReportVnodeResponse{Nodes: map[string]*replicationv1.NodeLoad{}}, c.service.cluster(), up}
+	survey := c.lastSurvey()
 	for _, topic := range c.Machine.Topics() {
 		t.Topics, t.Ranges = t.Topics+1, t.Ranges+uint64(topic.Info.GetRanges())
-		policy := t.roster.policy(topic.Settings())
+		policy := t.cluster.policy(topic.Settings())
 		for segment := range topic.Segments() {
-			_, troubled := c.unfillable.Load(segmentKey{topic.ID(), segment.GetNumber()})
+			_, troubled := c.unfillable.Load(keyOf(topic, segment))
 			if !metadata.Sealed(segment) {
 				troubled = survey.of(topic, segment).GetLagging()
 			}
@@ -88,7 +80,7 @@ func (t tally) add(segment *logv1.Segment, policy placement.Policy, bytes uint64
 	for _, replica := range segment.GetReplicas() {
 		load := t.load(replica.GetNode())
 		load.Copies, load.Bytes = load.Copies+1, load.Bytes+bytes
-		if n := t.roster.node(replica.GetNode()); counts(replica) && n.state != ring.Removed && t.up(n) {
+		if n := t.cluster.node(replica.GetNode()); counts(replica) && n.state != ring.Removed && t.up(n) {
 			good = append(good, n.ID)
 		}
 	}
@@ -105,7 +97,7 @@ func (t tally) add(segment *logv1.Segment, policy placement.Policy, bytes uint64
 			t.load(id).Indispensable++
 		}
 	}
-	if slices.ContainsFunc(placement.Check(t.roster.placed(segment), policy), func(v placement.Violation) bool {
+	if slices.ContainsFunc(placement.Check(t.cluster.placed(segment), policy), func(v placement.Violation) bool {
 		return v == placement.MissingAttribute || v == placement.TooFewDomains
 	}) {
 		t.Misplaced++

@@ -12,13 +12,13 @@ import (
 
 // scene is a cluster of nodes named by single letters, which are all well until told otherwise.
 type scene struct {
-	roster
+	cluster
 	pulses  map[string]*replicationv1.NodeStatus
 	shunned string
 }
 
 func newScene(ids string) *scene {
-	s := &scene{roster: roster{nodes: map[string]node{}}, pulses: map[string]*replicationv1.NodeStatus{}}
+	s := &scene{cluster: cluster{nodes: map[string]node{}}, pulses: map[string]*replicationv1.NodeStatus{}}
 	for id := range strings.SplitSeq(ids, "") {
 		s.nodes[id] = node{Node: placement.Node{ID: id}, name: id, alive: true}
 		s.pulses[id] = &replicationv1.NodeStatus{Boot: "boot of " + id}
@@ -37,9 +37,9 @@ func (s *scene) drain(id string) {
 
 func (s *scene) placer() placer {
 	return placer{
-		roster: s.roster,
-		pulse:  func(id string) *replicationv1.NodeStatus { return s.pulses[id] },
-		shuns:  func(id string) bool { return strings.Contains(s.shunned, id) },
+		cluster: s.cluster,
+		pulse:   func(id string) *replicationv1.NodeStatus { return s.pulses[id] },
+		shuns:   func(id string) bool { return strings.Contains(s.shunned, id) },
 	}
 }
 

@@ -40,10 +40,7 @@ func (c *Coordinator) End(ctx context.Context, topic *metadata.Topic) (*metadata
 
 // RecentEnd is End as of the latest survey, which is about a second old. It asks nobody.
 func (c *Coordinator) RecentEnd(topic *metadata.Topic) cursor.Cursor {
-	c.mu.Lock()
-	survey := c.surveyed
-	c.mu.Unlock()
-	return survey.end(topic)
+	return c.lastSurvey().end(topic)
 }
 
 // committed is the topic with a survey in which every unsealed segment's primary has answered.

@@ -78,13 +78,13 @@ func (s *Service) checkPlacement(settings *logv1.TopicSettings) error {
 	if settings.GetPlacement() == nil {
 		return nil
 	}
-	roster := s.roster()
-	policy := roster.policy(settings)
+	cluster := s.cluster()
+	policy := cluster.policy(settings)
 	if err := policy.Validate(); err != nil {
 		return connect.NewError(connect.CodeInvalidArgument, err.Error())
 	}
 	var nodes []placement.Node
-	for _, n := range roster.all() {
+	for _, n := range cluster.all() {
 		if n.state == ring.Active {
 			nodes = append(nodes, n.atLastResort())
 		}

@@ -45,3 +45,10 @@ func (c *Coordinator) watched() []*metadata.Topic {
 	}
 	return topics
 }
+
+// lastSurvey is of all open segments, as the watch last saw them.
+func (c *Coordinator) lastSurvey() survey {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.surveyed
+}

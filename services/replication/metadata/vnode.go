@@ -1,9 +1,6 @@
 package metadata
 
 import (
-	"cmp"
-	"slices"
-
 	"connectrpc.com/connect/v2"
 	"google.golang.org/protobuf/proto"
 
@@ -12,16 +9,6 @@ import (
 	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
 	"github.com/braid/braid/pkg/keyspace"
 )
-
-// copyKey names one node's copy of a segment.
-type copyKey struct {
-	node           string
-	topic, segment uint64
-}
-
-func keyOf(r *replicationv1.Removal) copyKey {
-	return copyKey{r.GetNode(), r.GetTopicId(), r.GetSegment()}
-}
 
 func nameSpan(name string) keyspace.Span {
 	hash := keyspace.HashString(name)
@@ -52,11 +39,7 @@ func (s *state) frozen(name string) bool {
 func (m *Machine) applyToVnode(cmd *replicationv1.Command) error {
 	switch change := cmd.GetChange().(type) {
 	case *replicationv1.Command_ConfirmRemovals:
-		for _, removal := range change.ConfirmRemovals.GetRemovals() {
-			if m.removals[keyOf(removal)] == removal.GetVersion() {
-				delete(m.removals, keyOf(removal))
-			}
-		}
+		m.confirmRemovals(change.ConfirmRemovals.GetRemovals())
 	case *replicationv1.Command_FreezeArc:
 		return m.freeze(change.FreezeArc)
 	case *replicationv1.Command_ReleaseArc:
@@ -147,28 +130,6 @@ func (m *Machine) Released(target uint32) bool {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	return m.released[target]
-}
-
-// Removals lists copies that nodes have yet to delete, up to perNode for each.
-func (m *Machine) Removals(perNode int) []*replicationv1.Removal {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	return m.listRemovals(perNode)
-}
-
-func (s *state) listRemovals(perNode int) []*replicationv1.Removal {
-	var list []*replicationv1.Removal
-	counts := map[string]int{}
-	for key, version := range s.removals {
-		if counts[key.node]++; counts[key.node] > perNode {
-			continue
-		}
-		list = append(list, &replicationv1.Removal{Node: key.node, TopicId: key.topic, Segment: key.segment, Version: version})
-	}
-	slices.SortFunc(list, func(a, b *replicationv1.Removal) int {
-		return cmp.Or(cmp.Compare(a.GetNode(), b.GetNode()), cmp.Compare(a.GetTopicId(), b.GetTopicId()), cmp.Compare(a.GetSegment(), b.GetSegment()))
-	})
-	return list
 }
 
 // Dormant reports whether the vnode is the target of a split and has never served.

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"go.etcd.io/raft/v3/raftpb"
+
 	"github.com/braid/braid/services/replication/rafthost/logstore"
 )
 
@@ -87,4 +89,48 @@ func (h *Host) watchDisk() {
 func (h *Host) condemn(witness string) {
 	h.condemned = fmt.Sprintf("has gone back in time (node %s has seen it hold more)", witness)
 	h.stop(errStopped)
+}
+
+// persist writes what raft asks, and only then lets its answers go.
+func (r *replica) persist(m *raftpb.Message, sync bool) {
+	w := logstore.Write{Vnode: r.vnode, Entries: m.Entries}
+	if m.Term != nil {
+		w.HardState = &raftpb.HardState{Term: m.Term, Vote: m.Vote, Commit: m.Commit}
+	}
+	if m.Snapshot != nil {
+		w.Snapshot, w.TruncateFrom, sync = r.snapshots.incoming, 1, true
+		r.snapshots.stored(w.Snapshot)
+		r.written = w.Snapshot.Index
+	}
+	if n := len(m.Entries); n > 0 {
+		if first := m.Entries[0].GetIndex(); first <= r.written {
+			w.TruncateFrom = first
+		}
+		r.written = m.Entries[n-1].GetIndex()
+	}
+	r.write(w, sync, func() {
+		if w.Snapshot != nil {
+			r.adopt(w.Snapshot)
+		}
+		r.host.check(r.log.Append(m.Entries))
+		for _, response := range m.Responses {
+			r.noteVote(response)
+			if response.GetTo() == r.id {
+				r.step(response)
+			} else {
+				r.send(response)
+			}
+		}
+	})
+}
+
+func (r *replica) write(w logstore.Write, sync bool, then func()) {
+	r.writes++
+	r.host.write(w, sync, func() {
+		r.writes--
+		if !r.gone {
+			then()
+			r.touch()
+		}
+	})
 }

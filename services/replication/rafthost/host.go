@@ -7,7 +7,10 @@
 // messages to the transport; results come back to it as events.
 //
 // Groups have no clock, so an idle one costs nothing. Heartbeats run between nodes, and a group
-// acts when a node that it shares goes up or down (election.go).
+// acts when a node that it shares goes up or down (peers.go, election.go).
+//
+// The rebalancer changes a group's members by calls that are taken to its leader (steer.go), which
+// works out one step at a time (moves.go).
 package rafthost
 
 import (

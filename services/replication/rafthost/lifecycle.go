@@ -142,7 +142,7 @@ func (h *Host) dissolve(vnode uint32, epoch ring.Epoch) error {
 		return err
 	}
 	if !r.dormant() {
-		return unsafe("vnode %d is in service, and only the target of an aborted split can be deleted", vnode)
+		return refuse("vnode %d is in service, and only the target of an aborted split can be deleted", vnode)
 	}
 	for _, m := range r.roster.Members() {
 		h.tellRemoved(m.Node, vnode, m.Replica, end)

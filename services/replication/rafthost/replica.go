@@ -7,7 +7,6 @@ import (
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 
-	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
 	"github.com/braid/braid/services/replication/rafthost/logstore"
 	"github.com/braid/braid/services/replication/rafthost/roster"
 )
@@ -163,50 +162,6 @@ func (r *replica) advance() {
 	r.runApplier()
 }
 
-// persist writes what raft asks, and only then lets its answers go.
-func (r *replica) persist(m *raftpb.Message, sync bool) {
-	w := logstore.Write{Vnode: r.vnode, Entries: m.Entries}
-	if m.Term != nil {
-		w.HardState = &raftpb.HardState{Term: m.Term, Vote: m.Vote, Commit: m.Commit}
-	}
-	if m.Snapshot != nil {
-		w.Snapshot, w.TruncateFrom, sync = r.snapshots.incoming, 1, true
-		r.snapshots.stored(w.Snapshot)
-		r.written = w.Snapshot.Index
-	}
-	if n := len(m.Entries); n > 0 {
-		if first := m.Entries[0].GetIndex(); first <= r.written {
-			w.TruncateFrom = first
-		}
-		r.written = m.Entries[n-1].GetIndex()
-	}
-	r.write(w, sync, func() {
-		if w.Snapshot != nil {
-			r.adopt(w.Snapshot)
-		}
-		r.host.check(r.log.Append(m.Entries))
-		for _, response := range m.Responses {
-			r.noteVote(response)
-			if response.GetTo() == r.id {
-				r.step(response)
-			} else {
-				r.send(response)
-			}
-		}
-	})
-}
-
-func (r *replica) write(w logstore.Write, sync bool, then func()) {
-	r.writes++
-	r.host.write(w, sync, func() {
-		r.writes--
-		if !r.gone {
-			then()
-			r.touch()
-		}
-	})
-}
-
 func (r *replica) step(m *raftpb.Message) {
 	_ = r.raft.Step(m) // it only refuses answers from replicas that are no longer members
 	r.touch()
@@ -245,12 +200,4 @@ func (h *Host) check(err error) {
 	if err != nil {
 		h.stop(err)
 	}
-}
-
-func metadata(snapshot *replicationv1.VnodeSnapshot) *raftpb.Snapshot {
-	return &raftpb.Snapshot{Metadata: &raftpb.SnapshotMetadata{
-		Index:     new(snapshot.Index),
-		Term:      new(snapshot.Term),
-		ConfState: roster.FromProto(snapshot.Roster).ConfState(),
-	}}
 }

@@ -49,7 +49,7 @@ type onDemandSnapshots struct {
 }
 
 func (s onDemandSnapshots) Snapshot() (*raftpb.Snapshot, error) {
-	return metadata(s.replica.position()), nil
+	return raftSnapshot(s.replica.position()), nil
 }
 
 // position is a snapshot of all that has been dispatched, but for the machine's state.
@@ -169,7 +169,7 @@ func (h *Host) install(ctx context.Context, header *replicationv1.SnapshotHeader
 		}
 		r.snapshots.incoming = snapshot
 		r.step(&raftpb.Message{
-			Type: raftpb.MsgSnap.Enum(), From: new(e.From), To: new(e.To), Term: new(header.Term), Snapshot: metadata(snapshot),
+			Type: raftpb.MsgSnap.Enum(), From: new(e.From), To: new(e.To), Term: new(header.Term), Snapshot: raftSnapshot(snapshot),
 		})
 		r.advance()
 		r.snapshots.incoming = nil
@@ -191,7 +191,7 @@ func (r *replica) adopt(snapshot *replicationv1.VnodeSnapshot) {
 func (r *replica) startFrom(snapshot *replicationv1.VnodeSnapshot) error {
 	r.dispatched, r.dispatchedTerm, r.snapshots.logBytes = snapshot.Index, snapshot.Term, 0
 	r.setRoster(roster.FromProto(snapshot.Roster))
-	return r.log.ApplySnapshot(metadata(snapshot))
+	return r.log.ApplySnapshot(raftSnapshot(snapshot))
 }
 
 func (g *Group) restore(snapshot *replicationv1.VnodeSnapshot) error {
@@ -200,4 +200,13 @@ func (g *Group) restore(snapshot *replicationv1.VnodeSnapshot) error {
 	}
 	g.restored.Store(true)
 	return nil
+}
+
+// raftSnapshot is what raft sees of a snapshot: its position and members.
+func raftSnapshot(snapshot *replicationv1.VnodeSnapshot) *raftpb.Snapshot {
+	return &raftpb.Snapshot{Metadata: &raftpb.SnapshotMetadata{
+		Index:     new(snapshot.Index),
+		Term:      new(snapshot.Term),
+		ConfState: roster.FromProto(snapshot.Roster).ConfState(),
+	}}
 }

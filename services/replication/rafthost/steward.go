@@ -61,7 +61,7 @@ func (s steward) ForceRecover(ctx context.Context, req *replicationv1.ForceRecov
 			res.Status = r.status()
 			return r.tenure != nil && r.tenure.established, nil
 		case r.roster.Quorum(s.up) || r.group.Leader() != "":
-			return false, unsafe("vnode %d still has a majority of its voters: remove the lost ones in the ordinary way", req.Vnode)
+			return false, refuse("vnode %d still has a majority of its voters: remove the lost ones in the ordinary way", req.Vnode)
 		}
 		if r.advance(); r.writes > 0 {
 			return false, nil
@@ -74,7 +74,7 @@ func (s steward) ForceRecover(ctx context.Context, req *replicationv1.ForceRecov
 	return res, nil
 }
 
-func unsafe(format string, args ...any) error {
+func refuse(format string, args ...any) error {
 	return connect.Errorf(connect.CodeFailedPrecondition, format, args...)
 }
 

@@ -19,48 +19,48 @@ type node struct {
 	alive         bool
 }
 
-// roster is the replication nodes at one moment.
-type roster struct {
+// cluster is the ring and the replication nodes at one moment.
+type cluster struct {
 	topology ring.Topology
 	nodes    map[string]node
 }
 
-func (s *Service) roster() roster {
+func (s *Service) cluster() cluster {
 	topology, _ := s.Directory.Ring()
-	r := roster{topology: topology, nodes: map[string]node{}}
+	cl := cluster{topology: topology, nodes: map[string]node{}}
 	for _, n := range topology.Nodes() {
-		r.nodes[n.ID] = node{Node: placement.Node{ID: n.ID, Attributes: n.Attributes}, name: n.Name, state: n.State}
+		cl.nodes[n.ID] = node{Node: placement.Node{ID: n.ID, Attributes: n.Attributes}, name: n.Name, state: n.State}
 	}
 	for _, m := range s.Directory.Members() {
 		if slices.Contains(m.GetServices(), membershipv1.Service_SERVICE_REPLICATION) {
-			r.nodes[m.GetId()] = node{
+			cl.nodes[m.GetId()] = node{
 				Node: placement.Node{ID: m.GetId(), Attributes: m.GetAttributes()}, name: m.GetName(), address: m.GetClientAddress(),
 				state: topology.State(m.GetId()), alive: m.GetStatus() != membershipv1.Status_STATUS_DEAD,
 			}
 		}
 	}
-	return r
+	return cl
 }
 
 // node knows every id: one that nobody has told of is active, and down.
-func (r roster) node(id string) node {
-	n := r.nodes[id]
+func (cl cluster) node(id string) node {
+	n := cl.nodes[id]
 	n.ID = id
 	return n
 }
 
-func (r roster) all() []node { return slices.Collect(maps.Values(r.nodes)) }
+func (cl cluster) all() []node { return slices.Collect(maps.Values(cl.nodes)) }
 
-func (r roster) placed(segment *logv1.Segment) []placement.Node {
+func (cl cluster) placed(segment *logv1.Segment) []placement.Node {
 	var nodes []placement.Node
 	for _, id := range metadata.Nodes(segment) {
-		nodes = append(nodes, r.node(id).Node)
+		nodes = append(nodes, cl.node(id).Node)
 	}
 	return nodes
 }
 
-func (r roster) policy(settings *logv1.TopicSettings) placement.Policy {
-	return placement.PolicyFromProto(settings.GetPlacement()).Over(r.topology.Settings().TopicPolicy)
+func (cl cluster) policy(settings *logv1.TopicSettings) placement.Policy {
+	return placement.PolicyFromProto(settings.GetPlacement()).Over(cl.topology.Settings().TopicPolicy)
 }
 
 // public is a node as clients are told of it.
