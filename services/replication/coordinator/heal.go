@@ -43,7 +43,7 @@ func (c *Coordinator) heal(ctx context.Context) {
 			c.background(fillKey(node), "fill copies", func(ctx context.Context) error { return c.fillAll(ctx, fills) })
 		}
 		c.deliverRemovals()
-		mover.pass(ctx, c)
+		mover.pass(c)
 		rest := min(max(healRest, 10*time.Since(began)), healEvery)
 		if !notify.Wait(ctx, nil, rest) || !notify.Wait(ctx, c.healing, healEvery-rest) {
 			return
@@ -72,6 +72,11 @@ func (c *Coordinator) incomplete() map[string][]fill {
 		}
 	}
 	return fills
+}
+
+func (c *Coordinator) isUnfillable(key segmentKey) bool {
+	_, marked := c.unfillable.Load(key)
+	return marked
 }
 
 // forgetFilled drops the marks of unfillable segments that have since gone, or lost that replica.

@@ -26,33 +26,47 @@ type mover struct {
 	next    time.Time // when the next pass is due
 }
 
-func (p *mover) pass(ctx context.Context, c *Coordinator) {
+func (p *mover) pass(c *Coordinator) {
 	topology, _ := c.service.Directory.Ring()
 	if topology.Version() == p.version && time.Now().Before(p.next) {
 		return
 	}
-	began, cluster, moving := time.Now(), c.service.cluster(), 0
-	for _, topic := range c.Machine.Topics() {
-		policy := cluster.policy(topic.Settings())
-		for segment := range topic.Segments() {
-			if moving == movesAtOnce || ctx.Err() != nil {
-				break
-			}
-			change, underWay := cluster.nextMove(topic, segment, policy)
-			if underWay {
-				moving++
-			}
-			if change != nil {
-				c.background(keyOf(topic, segment), "move a segment", func(ctx context.Context) error {
-					return c.changeReplicas(ctx, topic, change)
-				})
-			}
+	began := time.Now()
+	moves := c.service.cluster().moves(c.Machine.Topics(), c.isUnfillable)
+	for _, m := range moves {
+		if m.change != nil {
+			c.background(keyOf(m.topic, m.segment), "move a segment", func(ctx context.Context) error {
+				return c.changeReplicas(ctx, m.topic, m.change)
+			})
 		}
 	}
 	p.version, p.next = topology.Version(), time.Now().Add(movesEvery)
-	if moving > 0 { // again soon, yet never busy for more than a tenth of the time
+	if len(moves) > 0 { // again soon, yet never busy for more than a tenth of the time
 		p.next = time.Now().Add(10 * time.Since(began))
 	}
+}
+
+// move is a segment on its way, with the step that can be taken now, if any.
+type move struct {
+	topic   *metadata.Topic
+	segment *logv1.Segment
+	change  *replicationv1.ChangeReplicas
+}
+
+// moves lists the first that are under way or due. Those that wait for a copy which cannot be
+// filled are left out, or enough of them would keep all others from beginning.
+func (cl cluster) moves(topics []*metadata.Topic, unfillable func(segmentKey) bool) (moves []move) {
+	for _, topic := range topics {
+		policy := cl.policy(topic.Settings())
+		for segment := range topic.Segments() {
+			if change, underWay := cl.nextMove(topic, segment, policy); change != nil || underWay && !unfillable(keyOf(topic, segment)) {
+				if moves = append(moves, move{topic, segment, change}); len(moves) == movesAtOnce {
+					return moves
+				}
+			}
+		}
+	}
+	return moves
 }
 
 // nextMove is the step that brings a segment nearer its place, if one can be taken now, and

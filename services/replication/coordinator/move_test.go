@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -8,6 +9,7 @@ import (
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
 	"github.com/braid/braid/pkg/placement"
+	"github.com/braid/braid/services/replication/metadata"
 )
 
 func TestAMoveAddsAndFillsACopyBeforeItRemovesOne(t *testing.T) {
@@ -33,4 +35,16 @@ func TestAMoveAddsAndFillsACopyBeforeItRemovesOne(t *testing.T) {
 	s.nodes["d"] = node{Node: placement.Node{ID: "d"}}
 	change, _ = next("ABCD")
 	require.Nil(t, change, "a segment whose new copy is on a dead node")
+}
+
+func TestMovesThatCannotBeFilledDoNotHoldUpTheRest(t *testing.T) {
+	s := newScene("abcd")
+	s.drain("a")
+	waiting := slices.Repeat([]*logv1.Segment{segmentOn(logv1.SegmentState_SEGMENT_STATE_SEALED, "Abcd")}, movesAtOnce)
+	due := segmentOn(logv1.SegmentState_SEGMENT_STATE_SEALED, "ABC")
+	topics := []*metadata.Topic{topicOf(append(waiting, due)...)}
+	isDue := func(m move) bool { return m.segment == due }
+
+	require.False(t, slices.ContainsFunc(s.moves(topics, func(segmentKey) bool { return false }), isDue))
+	require.True(t, slices.ContainsFunc(s.moves(topics, func(segmentKey) bool { return true }), isDue))
 }

@@ -44,7 +44,7 @@ func (c *Coordinator) report(sizes survey, up func(node) bool) *replicationv1.Re
 		t.Topics, t.Ranges = t.Topics+1, t.Ranges+uint64(topic.Info.GetRanges())
 		policy := t.cluster.policy(topic.Settings())
 		for segment := range topic.Segments() {
-			_, troubled := c.unfillable.Load(keyOf(topic, segment))
+			troubled := c.isUnfillable(keyOf(topic, segment))
 			if !metadata.Sealed(segment) {
 				troubled = survey.of(topic, segment).GetLagging()
 			}
