@@ -28,10 +28,11 @@ type setup struct {
 	secured bool
 	// collector is where traces go, if anywhere.
 	collector string
-	vnodes    int
+	// nodes and vnodes default to 3 and 8.
+	nodes, vnodes int
 }
 
-// braidCluster is three `braid serve` processes.
+// braidCluster is some `braid serve` processes.
 type braidCluster struct {
 	setup
 	program, dir string
@@ -47,7 +48,7 @@ type braidCluster struct {
 
 func (s setup) start(ctx context.Context, bin, dir string) (_ system, err error) {
 	c := &braidCluster{setup: s, program: filepath.Join(bin, "braid"), dir: dir}
-	if c.addrs, err = freeAddrs(nodes); err != nil {
+	if c.addrs, err = freeAddrs(cmp.Or(s.nodes, nodes)); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -58,7 +59,7 @@ func (s setup) start(ctx context.Context, bin, dir string) (_ system, err error)
 	if err := c.configure(ctx); err != nil {
 		return nil, err
 	}
-	for i := range nodes {
+	for i := range c.addrs {
 		server, err := c.serve(i)
 		if err != nil {
 			return nil, err
@@ -66,7 +67,7 @@ func (s setup) start(ctx context.Context, bin, dir string) (_ system, err error)
 		c.servers = append(c.servers, server)
 	}
 	if err := insist(ctx, runTimeout, func(ctx context.Context) error {
-		return output(c.command(ctx, "cluster", "init", "--vnodes", fmt.Sprint(cmp.Or(s.vnodes, 8))))
+		return output(c.command(ctx, "cluster", "init", "--nodes", fmt.Sprint(len(c.addrs)), "--vnodes", fmt.Sprint(cmp.Or(s.vnodes, 8))))
 	}); err != nil {
 		return nil, err
 	}

@@ -27,6 +27,7 @@ func growth() (all []workload) {
 		add("topics", 10_000*times, setup{}, withTopics)
 		add("vnodes", 100*times, setup{vnodes: 100 * times}, func(p *probe, _ int) { p.routine() })
 		add("segments", 1000*times, setup{}, withSegments)
+		add("nodes", nodes*times, setup{nodes: nodes * times, vnodes: nodes * times}, withNodes)
 		add("GB", times, setup{}, withGigabytes)
 		add("consumers", 100*times, setup{}, withConsumers)
 		add("subscribers", 100*times, setup{}, withSubscribers)
@@ -34,8 +35,8 @@ func growth() (all []workload) {
 	return append(all, workload{name: "steady", run: probing("Five minutes at full load", steady)})
 }
 
-// routine is what is measured whichever dimension has grown.
-func (p *probe) routine() {
+// rest measures the cluster while nobody uses it.
+func (p *probe) rest() {
 	const rest = 3 * time.Second
 	var idle usage
 	p.do(p.healthy)
@@ -45,7 +46,11 @@ func (p *probe) routine() {
 	p.note("open files", count, idle.files)
 	p.time("status", p.cli("cluster", "status"))
 	p.time("list", p.cli("topic", "list"))
+}
 
+// routine is what is measured whichever dimension has grown.
+func (p *probe) routine() {
+	p.rest()
 	records, topics, began := newSource(1<<10), p.topic("routine"), time.Now()
 	elapsed := p.do(func() error {
 		return p.admin.stream(p.ctx, topics, records.size, records.until(before(began.Add(p.duration))))
@@ -85,6 +90,17 @@ func withSegments(p *probe, n int) {
 	elapsed := p.do(func() error { return p.admin.stream(p.ctx, topics, records.size, records.take(n)) })
 	p.note("opened", perSecond, float64(n)/elapsed.Seconds())
 	p.routine()
+	p.do(func() error { return records.verify(p.ctx, p.admin, topics) })
+}
+
+// withNodes opens enough segments that nearly every node shares one with every other.
+func withNodes(p *probe, _ int) {
+	const segments = 3000
+	var topics []string
+	records := newSource(1 << 10)
+	p.do(func() (err error) { topics, err = createTopics(p.ctx, p, segments); return err })
+	p.do(func() error { return p.admin.stream(p.ctx, topics, records.size, records.take(segments)) })
+	p.rest()
 	p.do(func() error { return records.verify(p.ctx, p.admin, topics) })
 }
 

@@ -12,7 +12,9 @@ type follow func(ctx context.Context, topic string, n int) error
 func withConsumers(p *probe, n int) {
 	fanOut(p, n, func(int) (follow, error) {
 		conn, err := p.dial()
-		return func(ctx context.Context, topic string, n int) error { return conn.read(ctx, topic, n, nil, func([]byte) {}) }, err
+		return func(ctx context.Context, topic string, n int) error {
+			return conn.read(ctx, topic, n, nil, func([]byte) {})
+		}, err
 	})
 }
 
