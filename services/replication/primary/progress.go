@@ -11,8 +11,12 @@ import (
 	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
 )
 
-// lagAfter is how long a follower may leave a segment waiting before it is reported as lagging.
-const lagAfter = 2 * time.Second
+const (
+	// lagAfter is how long a follower may leave a segment waiting before it is reported as lagging.
+	lagAfter = 2 * time.Second
+	// longestQueue is the most that a node's other work excuses.
+	longestQueue = 10 * time.Second
+)
 
 // activity is when a node last reported a sync, of any segment that is led here.
 type activity struct {
@@ -61,7 +65,10 @@ func (c *copyProgress) waited(end uint64) time.Duration {
 
 // stalled is waited, less the time that the node has spent on other segments. A node that works
 // through a queue will come to this one, and a seal would only add to its load.
-func (c *copyProgress) stalled(end uint64) time.Duration { return min(c.waited(end), c.active.since()) }
+func (c *copyProgress) stalled(end uint64) time.Duration {
+	waited := c.waited(end)
+	return max(min(waited, c.active.since()), waited-longestQueue)
+}
 
 // progress is what the coordinator judges the segment by.
 func (l *lead) progress() *replicationv1.Progress {

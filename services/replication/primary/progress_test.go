@@ -28,7 +28,11 @@ func TestASegmentIsStalledOnlyWhileTooFewOfItsNodesMakeProgress(t *testing.T) {
 		require.Equal(t, time.Second, stalled(), "b has synced another segment, and will come to this one")
 		require.True(t, l.progress().GetLagging())
 
+		time.Sleep(longestQueue)
+		b.active.note(time.Now())
+		require.Equal(t, 6*time.Second, stalled(), "no queue is that long")
+
 		b.refused = true
-		require.Equal(t, 6*time.Second, stalled(), "b will not")
+		require.Equal(t, longestQueue+6*time.Second, stalled(), "b will never come to it")
 	})
 }

@@ -81,7 +81,10 @@ func (p *supplier) hand(g *generation) bool {
 
 // free flushes what g holds, and then gives up the files before the next.
 func (p *supplier) free(g, next *generation) bool {
-	share := next.withheld.Load() / int64(max(len(g.holds), 1))
+	if len(g.holds) <= checkpointWorkers { // so few are flushed all at once, and set no pace
+		next.release(p.store.cfg.JournalBytes)
+	}
+	share := max(next.withheld.Load(), 0) / int64(max(len(g.holds), 1))
 	if !p.persist(func() error {
 		defer next.release(p.store.cfg.JournalBytes) // a checkpoint that fails sets no pace
 		return p.store.checkpoint(g.holds, func() { next.release(share) })

@@ -103,7 +103,7 @@ func (m *committer) run() {
 			waiting = m.stage(waiting)
 			if m.commit(); m.current.failed || m.current.writer.Full() {
 				m.retire()
-			} else if m.current.writer.Size() >= int64(len(m.current.holds))*m.store.cfg.JournalBytes/busyCopies {
+			} else if m.current.writer.Size() > int64(len(m.current.holds))*m.store.cfg.JournalBytes/busyCopies {
 				m.moveOn()
 			}
 		}

@@ -12,7 +12,7 @@ const (
 	maxChunkBytes = 1 << 20
 )
 
-// tail is the last bytes of a copy, in memory. A byte stays where it is until it is dropped.
+// tail is the last bytes of a copy, in memory. Only drop moves or frees them.
 type tail struct {
 	start  int64 // the position of the first byte
 	size   int64
@@ -66,4 +66,11 @@ func (t *tail) drop(to int64, pool *buffers.Pool) {
 		pool.Put(t.chunks[spent])
 	}
 	t.chunks = slices.Delete(t.chunks, 0, spent)
+	// A few bytes that came during a flush must not hold on to the large chunk that they came into.
+	if len(t.chunks) > 0 && t.dropped > len(t.chunks[0])/2 {
+		rest := t.chunks[0][t.dropped:]
+		moved := append(pool.Get(len(rest)), rest...)
+		pool.Put(t.chunks[0])
+		t.chunks[0], t.dropped = moved, 0
+	}
 }

@@ -31,6 +31,7 @@ func TestTailsThatShareBuffersKeepTheirOwnBytes(t *testing.T) {
 		}
 		for i, tl := range tails {
 			require.True(t, bytes.Equal(want[i], bytes.Join(tl.pieces(), nil)))
+			require.LessOrEqual(t, int64(tl.dropped), tl.size, "it holds little that it has dropped")
 			from := rng.Int64N(tl.size + 1)
 			got := make([]byte, rng.Int64N(tl.size-from+1))
 			tl.read(got, tl.start+from)
