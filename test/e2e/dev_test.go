@@ -79,7 +79,9 @@ func TestGoInstallFromACloneRunsOutsideTheCheckout(t *testing.T) {
 
 	braid := proc.Installed(t, filepath.Join(bin, "braid"))
 	require.Contains(t, braid.Must("--version"), commit)
-	runMainJob(t, braid.At(braid.Dev()))
+	braid = braid.At(braid.Dev())
+	require.Equal(t, 3, strings.Count(braid.Must("cluster", "members"), commit))
+	runMainJob(t, braid)
 }
 
 // run runs a program that has to succeed, and returns its trimmed output.
