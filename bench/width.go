@@ -105,23 +105,39 @@ func (w way) costOfTLS(ctx context.Context, usual, secured *braidCluster) (figur
 // costOfTracing is how much more CPU time the nodes take when every call and batch is traced.
 // Rates vary by more than the few percent in question, so both clusters do the same work at the same time.
 func (w way) costOfTracing(ctx context.Context, usual, traced *braidCluster) ([]figure, error) {
-	var seconds [2]float64
-	clusters := []*braidCluster{usual, traced}
-	err := together(ctx, len(clusters), func(ctx context.Context, i int) error {
-		began, err := usageOf(clusters[i].servers)
-		if err != nil {
+	const rounds = 3 // so that neither gets ahead
+	clusters, servers := []*braidCluster{usual, traced}, [][]*process{usual.servers, traced.servers}
+	began, err := cpuSeconds(servers)
+	if err != nil {
+		return nil, err
+	}
+	for _, size := range slices.Repeat(widthSizes(), rounds) {
+		slices.Reverse(clusters)
+		err := together(ctx, len(clusters), func(ctx context.Context, i int) error {
+			_, err := w.thereAndBack(ctx, clusters[i], size, w.bytes/rounds/size)
 			return err
+		})
+		if err != nil {
+			return nil, err
 		}
-		for _, size := range widthSizes() {
-			if _, err := w.thereAndBack(ctx, clusters[i], size, w.bytes/size); err != nil {
-				return err
-			}
+	}
+	ended, err := cpuSeconds(servers)
+	if err != nil {
+		return nil, err
+	}
+	cost := (ended[1]-began[1])/(ended[0]-began[0]) - 1
+	return []figure{{row{label: w.label + ", all sizes: with tracing", unit: unit{"% more CPU", true}}, 100 * cost}}, nil
+}
+
+func cpuSeconds(clusters [][]*process) (seconds []float64, _ error) {
+	for _, servers := range clusters {
+		u, err := usageOf(servers)
+		if err != nil {
+			return nil, err
 		}
-		ended, err := usageOf(clusters[i].servers)
-		seconds[i] = ended.cpuSeconds - began.cpuSeconds
-		return err
-	})
-	return []figure{{row{label: w.label + ", all sizes: with tracing", unit: unit{"% more CPU", true}}, 100 * (seconds[1]/seconds[0] - 1)}}, err
+		seconds = append(seconds, u.cpuSeconds)
+	}
+	return seconds, nil
 }
 
 // trip is n records on their way into a new topic and out again.
