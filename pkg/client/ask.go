@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
@@ -25,26 +24,7 @@ const (
 	hedgeBusyAfter = 3 * time.Second
 	// attemptTimeout outlasts the time for which a node itself retries a call.
 	attemptTimeout = 10 * time.Second
-	longestPause   = 500 * time.Millisecond
 )
-
-// trouble paces retries. The zero value means that all is well.
-type trouble struct {
-	since time.Time
-	last  error
-}
-
-// note records a failure, and returns how long to pause: not at all the first time, and then
-// for a fraction of the time that the trouble has lasted.
-func (t *trouble) note(err error) time.Duration {
-	t.last = err
-	if t.since.IsZero() {
-		t.since = time.Now()
-		return 0
-	}
-	pause := min(time.Millisecond+time.Since(t.since)/8, longestPause)
-	return pause/2 + rand.N(pause/2)
-}
 
 // question is a call that any process of the cluster answers.
 type question[Response any] struct {

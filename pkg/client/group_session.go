@@ -122,10 +122,8 @@ func (s *session) follow() error {
 		if c.entries.failed(entry.Addr); heard {
 			failing = trouble{}
 		}
-		if pause := failing.note(err); time.Since(failing.since) > c.timeout {
-			return gaveUp(c.timeout, err)
-		} else if !notify.Wait(s.ctx, nil, pause) {
-			return nil
+		if err := failing.endure(s.ctx, err, c.timeout); err != nil {
+			return err
 		}
 	}
 }

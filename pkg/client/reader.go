@@ -10,7 +10,6 @@ import (
 	"connectrpc.com/connect/v2"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/braid/braid/internal/notify"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 	"github.com/braid/braid/pkg/gen/braid/log/v1/logv1connect"
 )
@@ -123,10 +122,5 @@ func (r *reader) readSegment(ctx context.Context, segment *logv1.Segment) error 
 		}
 	}
 	r.segments = nil
-	if pause := r.trouble.note(cause); time.Since(r.trouble.since) > c.timeout {
-		return gaveUp(c.timeout, cause)
-	} else if !notify.Wait(ctx, nil, pause) {
-		return ctx.Err()
-	}
-	return nil
+	return r.trouble.endure(ctx, cause, c.timeout)
 }

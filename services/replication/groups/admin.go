@@ -19,11 +19,7 @@ func (s *Service) ResetGroup(ctx context.Context, req *logv1.ResetGroupRequest) 
 	if err := metadata.ValidateName("group", req.GetGroup()); err != nil {
 		return nil, err
 	}
-	c, topic, err := s.enter(ctx, req.GetTopic(), 0)
-	if err != nil {
-		return nil, err
-	}
-	topic, end, err := c.End(ctx, topic)
+	c, topic, end, err := s.enterWithEnd(ctx, req.GetTopic())
 	if err != nil {
 		return nil, err
 	}
@@ -89,11 +85,7 @@ func resolve(ctx context.Context, c *coordinator.Coordinator, topic *metadata.To
 
 // SkipRecord passes one record, provided that it exists and that the group is waiting at it.
 func (s *Service) SkipRecord(ctx context.Context, req *logv1.SkipRecordRequest) (*logv1.SkipRecordResponse, error) {
-	c, topic, err := s.enter(ctx, req.GetTopic(), 0)
-	if err != nil {
-		return nil, err
-	}
-	topic, end, err := c.End(ctx, topic)
+	_, topic, end, err := s.enterWithEnd(ctx, req.GetTopic())
 	if err != nil {
 		return nil, err
 	}

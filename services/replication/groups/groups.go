@@ -1,6 +1,7 @@
 // Package groups is what a vnode's leader does for the consumer groups of its topics. It admits
-// members and takes their commits (members.go), shares out ranges and evicts (keeper.go,
-// roll.go), and answers operators (describe.go, admin.go).
+// members and takes their commits (members.go), shares out ranges and evicts (keeper.go, which
+// acts on attendance.go), streams each member its share (session.go), and answers operators
+// (describe.go, admin.go).
 //
 // Members, holdings and cursors are all in the vnode's log, which alone judges a commit. This
 // package keeps only who is connected and since when, so a successor carries on where it
@@ -15,6 +16,7 @@ import (
 	"connectrpc.com/connect/v2"
 	"go.opentelemetry.io/otel/metric"
 
+	"github.com/braid/braid/pkg/cursor"
 	"github.com/braid/braid/pkg/gen/braid/log/v1/logv1connect"
 	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
 	"github.com/braid/braid/services/replication/coordinator"
@@ -74,6 +76,14 @@ func (s *Service) enter(ctx context.Context, name string, id uint64) (*coordinat
 		s.resume(c, topic)
 	}
 	return c, topic, err
+}
+
+// enterWithEnd is enter for a call that needs the topic's present end.
+func (s *Service) enterWithEnd(ctx context.Context, name string) (c *coordinator.Coordinator, topic *metadata.Topic, end cursor.Cursor, err error) {
+	if c, topic, err = s.enter(ctx, name, 0); err == nil {
+		topic, end, err = c.End(ctx, topic)
+	}
+	return c, topic, end, err
 }
 
 // command wraps a change for the log. If topic is not 0, the topic must have that id.

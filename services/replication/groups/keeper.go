@@ -46,20 +46,7 @@ type keeper struct {
 	ended    context.Context
 	end      context.CancelCauseFunc
 
-	rolls map[string]*roll // by group; only run touches them
-}
-
-type sessionKey struct {
-	group      string
-	generation uint64
-}
-
-// session is one stream to one member.
-type session struct {
-	news  chan *logv1.JoinResponse // holds the latest that has not been sent
-	until *cursor.Cursor           // where the member means to stop, or nil
-	ended context.Context
-	end   context.CancelCauseFunc
+	attendances map[string]*attendance // by group; only run touches them
 }
 
 func hasMembers(topic *metadata.Topic) bool {
@@ -74,7 +61,7 @@ func (s *Service) keeperOf(c *coordinator.Coordinator, topic *metadata.Topic) *k
 	}
 	k := &keeper{
 		keeperKey: key, service: s, name: topic.Name(), started: time.Now(), wake: notify.NewSignal(),
-		sessions: map[sessionKey]*session{}, rolls: map[string]*roll{},
+		sessions: map[sessionKey]*session{}, attendances: map[string]*attendance{},
 	}
 	k.ended, k.end = context.WithCancelCause(context.Background())
 	if c.Tasks.Go(k.run) {
@@ -83,28 +70,6 @@ func (s *Service) keeperOf(c *coordinator.Coordinator, topic *metadata.Topic) *k
 		k.end(errKeeperGone)
 	}
 	return k
-}
-
-// attach opens a session for a member of the group, in place of any that it has.
-func (s *Service) attach(c *coordinator.Coordinator, topic *metadata.Topic, key sessionKey, opened *session) (detach func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	k := s.keeperOf(c, topic)
-	if former := k.sessions[key]; former != nil {
-		former.end(connect.NewError(connect.CodeUnavailable, "the member has joined on another stream"))
-	}
-	opened.ended, opened.end = context.WithCancelCause(k.ended)
-	k.sessions[key] = opened
-	k.wake.Raise()
-	return func() {
-		opened.end(nil)
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if k.sessions[key] == opened {
-			delete(k.sessions, key)
-			k.wake.Raise()
-		}
-	}
 }
 
 func (k *keeper) run(ctx context.Context) {
@@ -162,52 +127,52 @@ func (k *keeper) pass(ctx context.Context, topic *metadata.Topic, sessions map[s
 	if all {
 		end = new(k.coordinator.RecentEnd(topic))
 	}
-	due, demand, rolls := now.Add(inspectEvery), 0, map[string]*roll{}
+	due, demand, attendances := now.Add(inspectEvery), 0, map[string]*attendance{}
 	for _, g := range topic.Groups {
 		if len(g.Members) == 0 {
 			continue
 		}
-		r := cmp.Or(k.rolls[g.Name], &roll{inherited: k.started})
-		if all || r.group != g {
-			r.call(g, sessions, now)
-			k.tend(ctx, topic, r, end, now)
+		a := cmp.Or(k.attendances[g.Name], &attendance{inherited: k.started})
+		if all || a.group != g {
+			a.update(g, sessions, now)
+			k.tend(ctx, topic, a, end, now)
 		}
-		if !r.due.IsZero() && r.due.Before(due) {
-			due = r.due
+		if !a.due.IsZero() && a.due.Before(due) {
+			due = a.due
 		}
-		rolls[g.Name], demand = r, max(demand, len(r.connected()))
+		attendances[g.Name], demand = a, max(demand, len(a.connected()))
 	}
-	k.rolls = rolls
+	k.attendances = attendances
 	k.coordinator.Demand(k.name, demand)
 	return due
 }
 
 // tend tells a group's members what they hold, and then makes one change if any is called for.
 // Members are checked for progress only if end is given.
-func (k *keeper) tend(ctx context.Context, topic *metadata.Topic, r *roll, end *cursor.Cursor, now time.Time) {
-	pending, err := topic.Pending(r.group)
+func (k *keeper) tend(ctx context.Context, topic *metadata.Topic, a *attendance, end *cursor.Cursor, now time.Time) {
+	pending, err := topic.Pending(a.group)
 	if err != nil {
-		r.dismiss(err)
+		a.dismiss(err)
 	} else {
-		r.tell(topic, pending)
+		a.tell(topic, pending)
 	}
 	if end != nil {
-		r.noteWaiting(pending, *end, now)
+		a.noteWaiting(pending, *end, now)
 	}
-	change := &replicationv1.GroupCommand{Group: r.group.Name}
-	member, cause := r.overdue(now)
+	change := &replicationv1.GroupCommand{Group: a.group.Name}
+	member, cause := a.overdue(now)
 	if member != nil {
 		change.Change = &replicationv1.GroupCommand_Leave{Leave: &logv1.LeaveRequest{Member: member.GetId()}}
-	} else if plan := r.balance(pending); !plan.Empty() {
+	} else if plan := a.balance(pending); !plan.Empty() {
 		change.Change = &replicationv1.GroupCommand_Assign{Assign: &replicationv1.Assign{Grant: plan.Grant, Revoke: plan.Revoke}}
 	} else {
 		return
 	}
 	if _, err := k.coordinator.Change(ctx, topic, command(0, change)); err != nil {
-		r.due = time.Now().Add(retryAfter)
+		a.due = time.Now().Add(retryAfter)
 	} else if member != nil {
-		r.evicted(member)
+		a.evicted(member)
 		k.service.evictions.Add(ctx, 1, metric.WithAttributes(attribute.String("cause", cause)))
-		k.service.Logger.Info("evicted a member", "topic", k.name, "group", r.group.Name, "member", member.GetId(), "cause", cause)
+		k.service.Logger.Info("evicted a member", "topic", k.name, "group", a.group.Name, "member", member.GetId(), "cause", cause)
 	}
 }

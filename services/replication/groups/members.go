@@ -22,9 +22,6 @@ const (
 	defaultProgressTimeout = 30 * time.Second
 	leastProgressTimeout   = time.Second
 	mostProgressTimeout    = time.Hour
-
-	// idleBeat lets a member tell a quiet group from a dead connection.
-	idleBeat = time.Second
 )
 
 // Join admits a member, or finds it again, and tells it what it holds until it is a member no more.
@@ -54,28 +51,6 @@ func (s *Service) Join(ctx context.Context, req *logv1.JoinRequest, stream logv1
 	}
 	defer s.attach(c, topic, sessionKey{group.Name, member.GetGeneration()}, session)()
 	return session.serve(ctx, stream)
-}
-
-// serve sends the session's news until it ends.
-func (s *session) serve(ctx context.Context, stream logv1connect.AssignmentServiceJoinServerStream) error {
-	var (
-		latest *logv1.JoinResponse
-		idle   <-chan time.Time
-	)
-	for {
-		select {
-		case latest = <-s.news:
-		case <-idle:
-		case <-s.ended.Done():
-			return context.Cause(s.ended)
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-		if err := stream.Send(latest); err != nil {
-			return err
-		}
-		idle = time.After(idleBeat)
-	}
 }
 
 func admit(ctx context.Context, c *coordinator.Coordinator, topic *metadata.Topic, req *logv1.JoinRequest) (*metadata.Topic, error) {

@@ -1,13 +1,9 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
-	"maps"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/braid/braid/internal/rpc"
@@ -16,65 +12,14 @@ import (
 	"github.com/braid/braid/pkg/record"
 )
 
-const (
-	// readSilence is how long a replica, which speaks every second, may say nothing.
-	readSilence = 3 * time.Second
-	// shunFor is how long a node that has failed a read is tried last.
-	shunFor = 10 * time.Second
-)
+// readSilence is how long a replica, which speaks every second, may say nothing.
+const readSilence = 3 * time.Second
 
 var (
 	errReplicaSilent = errors.New("the replica does not answer")
 	// errNoRoom ends the call of a reader that has fallen behind while it had no turn.
 	errNoRoom = errors.New("the feed is full")
 )
-
-// zone is an attribute of the nodes that are near. The zero value matches none.
-type zone struct{ key, value string }
-
-func parseZone(text string) zone {
-	if key, value, ok := strings.Cut(text, "="); ok {
-		return zone{key, value}
-	}
-	return zone{"zone", text}
-}
-
-func (z zone) holds(node *logv1.Node) bool {
-	return z.value != "" && node.GetAttributes()[z.key] == z.value
-}
-
-// rank orders a segment's replicas, the most promising first. Among equals that is the primary.
-func (c *Client) rank(segment *logv1.Segment, nodes map[string]*logv1.Node, anyServes bool) []*logv1.Node {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	maps.DeleteFunc(c.shunned, func(_ string, since time.Time) bool { return time.Since(since) > shunFor })
-	var ranked []*logv1.Node
-	faults := map[*logv1.Node]int{}
-	for _, replica := range segment.GetReplicas() {
-		node := cmp.Or(nodes[replica.GetNode()], &logv1.Node{Id: replica.GetNode()})
-		ranked = append(ranked, node)
-		_, shunned := c.shunned[node.GetId()]
-		for _, fault := range []bool{ // the worst first
-			shunned || !node.GetAlive(),
-			sealed(segment) && !replica.GetComplete(),
-			!c.zone.holds(node),
-			anyServes && node.GetId() != c.self,
-		} {
-			if faults[node] *= 2; fault {
-				faults[node]++
-			}
-		}
-	}
-	slices.SortStableFunc(ranked, func(a, b *logv1.Node) int { return faults[a] - faults[b] })
-	return ranked
-}
-
-func (c *Client) shun(node string) {
-	c.network.lost(node)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.shunned[node] = time.Now()
-}
 
 // readReplica makes one call, and returns nil if that ends in order.
 func (r *reader) readReplica(ctx context.Context, node *logv1.Node, segment *logv1.Segment, end uint64) error {

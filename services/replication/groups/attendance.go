@@ -21,8 +21,8 @@ const (
 	failoverGrace = 5 * time.Second
 )
 
-// roll is what a keeper knows of one group's members beyond the log. The time is handed in.
-type roll struct {
+// attendance is what a keeper knows of one group's members beyond the log. The time is handed in.
+type attendance struct {
 	group     *metadata.Group
 	inherited time.Time // when the keeper started
 	members   map[uint64]*presence
@@ -39,13 +39,13 @@ type presence struct {
 	waitingSince time.Time
 }
 
-// call takes in the group's latest version, and who is connected.
-func (r *roll) call(g *metadata.Group, sessions map[sessionKey]*session, now time.Time) {
+// update takes in the group's latest version, and who is connected.
+func (a *attendance) update(g *metadata.Group, sessions map[sessionKey]*session, now time.Time) {
 	members := make(map[uint64]*presence, len(g.Members))
 	for _, member := range g.Members {
-		p := r.members[member.GetGeneration()]
+		p := a.members[member.GetGeneration()]
 		if p == nil {
-			p = &presence{absentUntil: r.inherited.Add(failoverGrace)}
+			p = &presence{absentUntil: a.inherited.Add(failoverGrace)}
 			if soon := now.Add(reconnectGrace); p.absentUntil.Before(soon) {
 				p.absentUntil = soon
 			}
@@ -55,13 +55,13 @@ func (r *roll) call(g *metadata.Group, sessions map[sessionKey]*session, now tim
 		}
 		members[member.GetGeneration()] = p
 	}
-	r.group, r.members = g, members
+	a.group, a.members = g, members
 }
 
 // connected lists the generations of the members that have a session, oldest first.
-func (r *roll) connected() (generations []uint64) {
-	for _, member := range r.group.Members {
-		if r.members[member.GetGeneration()].session != nil {
+func (a *attendance) connected() (generations []uint64) {
+	for _, member := range a.group.Members {
+		if a.members[member.GetGeneration()].session != nil {
 			generations = append(generations, member.GetGeneration())
 		}
 	}
@@ -69,16 +69,16 @@ func (r *roll) connected() (generations []uint64) {
 }
 
 // tell sends each connected member its assignments, if they have changed.
-func (r *roll) tell(topic *metadata.Topic, pending []*logv1.Stretch) {
+func (a *attendance) tell(topic *metadata.Topic, pending []*logv1.Stretch) {
 	held := map[uint64][]*logv1.Assignment{}
 	for _, stretch := range pending {
-		if h := r.group.Holding(stretch.GetRange().GetId()); h != nil {
+		if h := a.group.Holding(stretch.GetRange().GetId()); h != nil {
 			held[h.GetMember()] = append(held[h.GetMember()],
 				&logv1.Assignment{Range: stretch.GetRange(), Generation: h.GetGeneration(), Committed: stretch.GetOffset(), Revoked: h.GetRevoked()})
 		}
 	}
-	for _, generation := range r.connected() {
-		p, news := r.members[generation], &logv1.JoinResponse{TopicId: topic.ID(), Generation: generation, Assignments: held[generation]}
+	for _, generation := range a.connected() {
+		p, news := a.members[generation], &logv1.JoinResponse{TopicId: topic.ID(), Generation: generation, Assignments: held[generation]}
 		if until := p.session.until; until != nil {
 			news.Reached = !slices.ContainsFunc(pending, func(s *logv1.Stretch) bool { return hasNext(s, *until) })
 		}
@@ -100,11 +100,11 @@ func (r *roll) tell(topic *metadata.Topic, pending []*logv1.Stretch) {
 // progressed reports whether a member has committed in, finished or released any of its ranges.
 func progressed(before, after []*logv1.Assignment) bool {
 	committed := map[uint64]uint64{}
-	for _, a := range after {
-		committed[a.GetRange().GetId()] = a.GetCommitted()
+	for _, assignment := range after {
+		committed[assignment.GetRange().GetId()] = assignment.GetCommitted()
 	}
-	for _, a := range before {
-		if offset, held := committed[a.GetRange().GetId()]; !held || offset > a.GetCommitted() {
+	for _, assignment := range before {
+		if offset, held := committed[assignment.GetRange().GetId()]; !held || offset > assignment.GetCommitted() {
 			return true
 		}
 	}
@@ -112,21 +112,21 @@ func progressed(before, after []*logv1.Assignment) bool {
 }
 
 // dismiss ends every session.
-func (r *roll) dismiss(why error) {
-	for _, generation := range r.connected() {
-		r.members[generation].session.end(why)
+func (a *attendance) dismiss(why error) {
+	for _, generation := range a.connected() {
+		a.members[generation].session.end(why)
 	}
 }
 
 // noteWaiting starts the clock of each member that owes a commit or a release.
-func (r *roll) noteWaiting(pending []*logv1.Stretch, end cursor.Cursor, now time.Time) {
+func (a *attendance) noteWaiting(pending []*logv1.Stretch, end cursor.Cursor, now time.Time) {
 	owing := map[uint64]bool{}
 	for _, stretch := range pending {
-		if h := r.group.Holding(stretch.GetRange().GetId()); h.GetRevoked() || hasNext(stretch, end) {
+		if h := a.group.Holding(stretch.GetRange().GetId()); h.GetRevoked() || hasNext(stretch, end) {
 			owing[h.GetMember()] = true
 		}
 	}
-	for generation, p := range r.members {
+	for generation, p := range a.members {
 		if !owing[generation] {
 			p.waitingSince = time.Time{}
 		} else if p.waitingSince.IsZero() {
@@ -136,10 +136,10 @@ func (r *roll) noteWaiting(pending []*logv1.Stretch, end cursor.Cursor, now time
 }
 
 // overdue returns a member to evict and why, or else sets when the next may be.
-func (r *roll) overdue(now time.Time) (_ *replicationv1.GroupMember, cause string) {
-	r.due = time.Time{}
-	for _, member := range r.group.Members {
-		p := r.members[member.GetGeneration()]
+func (a *attendance) overdue(now time.Time) (_ *replicationv1.GroupMember, cause string) {
+	a.due = time.Time{}
+	for _, member := range a.group.Members {
+		p := a.members[member.GetGeneration()]
 		deadline, cause := p.absentUntil, "disconnected"
 		if p.session != nil {
 			if p.waitingSince.IsZero() {
@@ -150,27 +150,27 @@ func (r *roll) overdue(now time.Time) (_ *replicationv1.GroupMember, cause strin
 		if !now.Before(deadline) {
 			return member, cause
 		}
-		if r.due.IsZero() || deadline.Before(r.due) {
-			r.due = deadline
+		if a.due.IsZero() || deadline.Before(a.due) {
+			a.due = deadline
 		}
 	}
 	return nil, ""
 }
 
 // evicted tells a member why. One that is still connected can only have stalled.
-func (r *roll) evicted(member *replicationv1.GroupMember) {
-	if session := r.members[member.GetGeneration()].session; session != nil {
+func (a *attendance) evicted(member *replicationv1.GroupMember) {
+	if session := a.members[member.GetGeneration()].session; session != nil {
 		session.end(fault.New(logv1.Reason_REASON_MEMBER_STALLED,
 			"the member was evicted from group %q, since records waited for it for %s and it committed none; they are delivered again, so commit sooner or allow a longer progress timeout",
-			r.group.Name, member.GetProgressTimeout().AsDuration()))
+			a.group.Name, member.GetProgressTimeout().AsDuration()))
 	}
 }
 
-func (r *roll) balance(pending []*logv1.Stretch) assign.Plan {
+func (a *attendance) balance(pending []*logv1.Stretch) assign.Plan {
 	ranges := make([]assign.Range, len(pending))
 	for i, stretch := range pending {
-		h := r.group.Holding(stretch.GetRange().GetId())
+		h := a.group.Holding(stretch.GetRange().GetId())
 		ranges[i] = assign.Range{ID: stretch.GetRange().GetId(), Member: h.GetMember(), Revoked: h.GetRevoked()}
 	}
-	return assign.Balance(r.connected(), ranges)
+	return assign.Balance(a.connected(), ranges)
 }
