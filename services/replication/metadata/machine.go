@@ -38,7 +38,7 @@ type state struct {
 	dormant  bool
 	topics   *btree.Map[string, *Topic]
 	tended   map[string]*Topic // the topics for which NeedsTending holds
-	removals map[copyKey]uint64
+	removals map[copyKey]*replicationv1.Removal
 	split    *replicationv1.VnodeSplit
 	released map[uint32]bool
 	requests []string // oldest first
@@ -61,7 +61,7 @@ func New() *Machine {
 func newState(arc keyspace.Span, dormant bool) state {
 	return state{
 		arc: arc, dormant: dormant,
-		topics: new(btree.Map[string, *Topic]), tended: map[string]*Topic{}, removals: map[copyKey]uint64{},
+		topics: new(btree.Map[string, *Topic]), tended: map[string]*Topic{}, removals: map[copyKey]*replicationv1.Removal{},
 		released: map[uint32]bool{}, seen: map[string]bool{},
 	}
 }
@@ -112,13 +112,13 @@ func (m *Machine) applyToTopic(cmd *replicationv1.Command) (*Topic, error) {
 	if err := d.apply(cmd); err != nil {
 		return nil, err
 	}
-	for _, key := range d.removed {
-		m.removals[key] = d.Version
-	}
 	if cmd.GetDeleteTopic() {
+		m.orderRemovals(d.removed, d.Version, d.NextSegment())
 		return nil, nil
 	}
-	return d.finish(), nil
+	next := d.finish()
+	m.orderRemovals(d.removed, d.Version, next.horizon())
+	return next, nil
 }
 
 func (m *Machine) put(name string, topic *Topic) {

@@ -105,12 +105,14 @@ func TestACopyIsRemovedOnlyOnceTheOthersAreCompleteAndIsRememberedUntilConfirmed
 	first := v.Removals(10)
 	require.Len(t, first, 1)
 	require.Greater(t, first[0].GetVersion(), assigned[0].GetAssigned())
+	require.Equal(t, segment, first[0].GetHorizon(), "the segment lives on elsewhere")
 
 	v.must(change(&pb.ChangeReplicas{Segment: segment, Assign: []string{"a"}, Confirm: assigned}))
 	require.False(t, metadata.Whole(v.topic().Segment(segment)), "a confirmation of the earlier assignment")
 	v.must(&pb.Command{Topic: "t", Change: &pb.Command_DeleteTopic{DeleteTopic: true}})
 	v.must(&pb.Command{Change: &pb.Command_ConfirmRemovals{ConfirmRemovals: &pb.Removals{Removals: first}}})
 	require.Len(t, v.Removals(10), 4)
+	require.Equal(t, segment+1, v.Removals(10)[0].GetHorizon())
 }
 
 func TestARetriedRequestTakesEffectOnce(t *testing.T) {

@@ -50,7 +50,7 @@ func (m *Machine) Restore(data []byte) error {
 	m.split = stored.GetSplit()
 	maps.Copy(m.released, stored.GetReleased())
 	for _, removal := range stored.GetRemovals() {
-		m.removals[keyOf(removal)] = removal.GetVersion()
+		m.removals[keyOf(removal)] = removal
 	}
 	return m.load(stored)
 }

@@ -100,6 +100,7 @@ func (r *Replica) Delete(ctx context.Context, req *replicationv1.DeleteRequest) 
 		group.Go(func() error {
 			id := store.ID{Topic: removal.GetTopicId(), Segment: removal.GetSegment()}
 			defer r.release(id)
+			r.Store.RaiseHorizon(id.Topic, removal.GetHorizon())
 			return r.Store.Delete(ctx, id, removal.GetVersion())
 		})
 	}

@@ -164,3 +164,7 @@ func (s *Store) Delete(ctx context.Context, id ID, version uint64) error {
 		return errors.Join(err, s.disk.SyncDir(s.cfg.FS.PathDir(r.path())))
 	})
 }
+
+// RaiseHorizon tells the store that a topic's segments below a number are gone for good, which
+// lets it merge their tombstones. It deletes no copy.
+func (s *Store) RaiseHorizon(topic, horizon uint64) { s.inventory.RaiseHorizon(topic, horizon) }

@@ -164,3 +164,27 @@ func TestDeleteDuringAFillEndsIt(t *testing.T) {
 		assert.Empty(t, r.list("segments"))
 	})
 }
+
+func TestAHorizonStandsForTheTombstonesBelowIt(t *testing.T) {
+	run(t, func(t *testing.T, r *rig) {
+		const horizon = 500
+		kept, next := newSegment(1, small), newSegment(horizon, small)
+		r.seal(kept)
+		for number := uint64(2); number < horizon; number++ {
+			r.RaiseHorizon(kept.Topic, number+1)
+			require.NoError(t, r.Delete(t.Context(), newSegment(number).ID, 9))
+		}
+		r.cutPower()
+		assert.Less(t, len(r.file("store/inventory")), 200)
+
+		r.cutPower()
+		gone := newSegment(7, small)
+		gone.Assigned = 10
+		_, err := r.Create(gone.Spec, nil)
+		require.ErrorIs(t, err, store.ErrFenced)
+		require.ErrorIs(t, r.Fill(t.Context(), gone.Spec, gone.end(), gone.fetch), store.ErrDeleted)
+		assert.Equal(t, store.Unknown, r.fence(gone).State)
+		r.requireHolds(kept, 1)
+		r.write(next, 1)
+	})
+}

@@ -1,5 +1,6 @@
 // Package inventory remembers every segment that a node has heard of, apart from the data, so
-// that the node can tell a copy it never had from one it lost. It never drops an entry.
+// that the node can tell a copy it never had from one it lost. It drops an entry only when its
+// topic's horizon says the same.
 //
 // Entries live in memory, and Sync appends the changed ones to a log. A commit counts once the
 // file's mark covers it, which takes a second sync and leaves no tail to guess about: whatever
@@ -58,13 +59,21 @@ func Open(d *disk.Disk, path string, create bool) (*Inventory, error) {
 func (v *Inventory) Get(key Key) Entry {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return v.entries[key]
+	e, known := v.entries[key]
+	if !known && v.belowHorizon(key) {
+		return gone
+	}
+	return e
 }
 
 // Put replaces an entry. The change is durable after the next Sync that succeeds.
 func (v *Inventory) Put(key Key, e Entry) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	v.put(key, e)
+}
+
+func (v *Inventory) put(key Key, e Entry) {
 	if v.entries[key] == e {
 		return
 	}
@@ -128,6 +137,7 @@ func (v *Inventory) Sync() error {
 	v.mu.Lock()
 	entries, write := v.changed, v.extend
 	if v.file == nil {
+		v.dropTombstones()
 		entries, write = v.entries, v.rewrite
 	}
 	commit, version := appendCommit(nil, v.span, entries), v.version

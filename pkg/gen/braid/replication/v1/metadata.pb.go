@@ -305,7 +305,9 @@ type Removal struct {
 	TopicId uint64                 `protobuf:"fixed64,2,opt,name=topic_id,json=topicId,proto3" json:"topic_id,omitempty"`
 	Segment uint64                 `protobuf:"varint,3,opt,name=segment,proto3" json:"segment,omitempty"`
 	// Newer than the assignment that it ends.
-	Version       uint64 `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
+	Version uint64 `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
+	// Every segment of the topic with a lower number is gone for good.
+	Horizon       uint64 `protobuf:"varint,5,opt,name=horizon,proto3" json:"horizon,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -364,6 +366,13 @@ func (x *Removal) GetSegment() uint64 {
 func (x *Removal) GetVersion() uint64 {
 	if x != nil {
 		return x.Version
+	}
+	return 0
+}
+
+func (x *Removal) GetHorizon() uint64 {
+	if x != nil {
+		return x.Horizon
 	}
 	return 0
 }
@@ -1321,12 +1330,13 @@ const file_braid_replication_v1_metadata_proto_rawDesc = "" +
 	"\x05range\x18\x01 \x01(\v2\x13.braid.log.v1.RangeR\x05range\x121\n" +
 	"\bsegments\x18\x02 \x03(\v2\x15.braid.log.v1.SegmentR\bsegments\x12\x16\n" +
 	"\x06ledger\x18\x03 \x01(\fR\x06ledger\x12\x1b\n" +
-	"\tlast_time\x18\x04 \x01(\x03R\blastTime\"l\n" +
+	"\tlast_time\x18\x04 \x01(\x03R\blastTime\"\x86\x01\n" +
 	"\aRemoval\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x19\n" +
 	"\btopic_id\x18\x02 \x01(\x06R\atopicId\x12\x18\n" +
 	"\asegment\x18\x03 \x01(\x04R\asegment\x12\x18\n" +
-	"\aversion\x18\x04 \x01(\x04R\aversion\"l\n" +
+	"\aversion\x18\x04 \x01(\x04R\aversion\x12\x18\n" +
+	"\ahorizon\x18\x05 \x01(\x04R\ahorizon\"l\n" +
 	"\n" +
 	"VnodeSplit\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\rR\x06target\x12\x14\n" +
