@@ -3,16 +3,12 @@ package metadata
 import (
 	"fmt"
 	"maps"
-	"slices"
 
 	"google.golang.org/protobuf/proto"
 
 	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
 	"github.com/braid/braid/pkg/keyspace"
 )
-
-// partBytes is the size at which the topics of a frozen arc are cut into another part.
-const partBytes = 1 << 20
 
 // Genesis is the snapshot of a new vnode.
 func Genesis(arc keyspace.Span, dormant bool) []byte {
@@ -55,36 +51,15 @@ func (m *Machine) Restore(data []byte) error {
 	return m.load(stored)
 }
 
-// FrozenParts is what the target of the split must install, in pieces that fit a log entry.
-// It is nil unless the arc is frozen for that target. Removals stay with the source, which ordered them.
-func (m *Machine) FrozenParts(target uint32) []*replicationv1.VnodeState {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	if m.split.GetTarget() != target || m.split.GetReleased() {
-		return nil
-	}
-	part := &replicationv1.VnodeState{Requests: slices.Clone(m.requests)}
-	parts, size := []*replicationv1.VnodeState{part}, 0
-	for _, topic := range m.topics.Values() {
-		if !m.frozen(topic.Name()) {
-			continue
-		}
-		if size > partBytes {
-			part, size = &replicationv1.VnodeState{}, 0
-			parts = append(parts, part)
-		}
-		stored := topic.stored()
-		part.Topics, size = append(part.Topics, stored), size+proto.Size(stored)
-	}
-	return parts
-}
-
 // load adds the topics and requests of a snapshot, or of a part of one.
 func (m *Machine) load(stored *replicationv1.VnodeState) error {
 	for _, s := range stored.GetTopics() {
 		topic, err := loadTopic(s)
 		if err != nil {
 			return fmt.Errorf("decode topic %q: %w", s.GetTopic().GetName(), err)
+		}
+		if begun := m.named(topic.Name()); begun != nil {
+			topic = begun.joined(topic)
 		}
 		m.put(topic.Name(), topic)
 	}
