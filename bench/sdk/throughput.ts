@@ -1,5 +1,5 @@
 // Produces the lines of standard input or consumes them, and prints how long that took.
-// The bench program runs it, with the arguments: produce|consume HOST:PORT TOPIC VALUE_BYTES RECORDS.
+// The bench program runs it.
 import { readFileSync } from "node:fs";
 
 import { connect } from "braid-sdk";
@@ -9,6 +9,10 @@ const callBytes = 512 << 10;
 
 const [direction, address, topic, sizeText, countText] = process.argv.slice(2);
 const [size, count] = [Number(sizeText), Number(countText)];
+if (!["produce", "consume"].includes(direction) || !(size > 0 && size <= callBytes && count > 0)) {
+  console.error("usage: throughput produce|consume HOST:PORT TOPIC VALUE_BYTES RECORDS");
+  process.exit(2);
+}
 const lines = readFileSync(0);
 const braid = connect(address);
 

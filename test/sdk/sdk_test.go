@@ -70,8 +70,13 @@ func TestTheInstalledPackagesWork(t *testing.T) {
 				require.Equal(t, []string{"a", "b", "c"}, strings.Fields(run("consume")), "the group goes on after its commit")
 				require.Equal(t, "stored 3 records\n", run("produce"), "the topic may exist")
 
-				require.Regexp(t, `^produce: 2500 records of 100 B, \d+ records/s\nconsume: 2500 records of 100 B, \d+ records/s\n$`,
-					shell(t, dir, program("throughput")+" "+dev.Addr+" 100 2500"))
+				lines := strings.Repeat(strings.Repeat("x", 1000)+"\n", 2500)
+				require.NoError(t, os.WriteFile(filepath.Join(dir, "lines"), []byte(lines), 0o644))
+				braid.At(dev).Must("topic", "create", "bulk")
+				for _, direction := range []string{"produce", "consume"} {
+					require.Regexp(t, `^[\d.]+m?s\n$`, shell(t, dir, program("throughput")+" "+direction+" "+dev.Addr+" bulk 1000 2500 < lines"))
+				}
+				require.Equal(t, lines, braid.At(dev).Must("consume", "bulk"))
 			})
 			t.Run("edges", func(t *testing.T) {
 				_, env := securedCluster(t, dir)
