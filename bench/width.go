@@ -184,7 +184,7 @@ func timed(work func(context.Context, *trip) error) leg {
 
 func goClient() way {
 	return way{
-		name: "go", label: "Go client", bytes: 96 << 20,
+		name: "go", label: "Go client", bytes: 72 << 20,
 		produce: timed(func(ctx context.Context, t *trip) error {
 			return t.admin.stream(ctx, []string{t.topic}, t.records.size, t.records.take(t.n))
 		}),

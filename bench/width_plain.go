@@ -15,7 +15,7 @@ const plainCallers, callBytes = 4, 512 << 10
 
 func plainGRPC() way {
 	return way{
-		name: "grpc", label: "gRPC", bytes: 96 << 20,
+		name: "grpc", label: "gRPC", bytes: 72 << 20,
 		produce: timed(func(ctx context.Context, t *trip) error { return t.produceCalls(ctx, t.log(t.entry, true)) }),
 		consume: timed(func(ctx context.Context, t *trip) error { return subscribe(ctx, t.log(t.entry, true), t.topic, t.n) }),
 	}
