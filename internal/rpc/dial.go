@@ -66,7 +66,7 @@ func (p *Pool) connect(ctx context.Context, protocol, addr string) (net.Conn, er
 	if config.ServerName == "" {
 		config.ServerName, _, _ = net.SplitHostPort(addr) // it has just been dialled
 	}
-	secured := tls.Client(conn, config)
+	secured := tls.Client(newRecordRuns(conn), config)
 	if err := secured.HandshakeContext(ctx); err != nil {
 		conn.Close()
 		return nil, err

@@ -20,8 +20,9 @@ func IsSurplus(ctx context.Context) bool { return ctx.Value(surplusKey{}) != nil
 
 type countingListener struct {
 	net.Listener
-	limit int64 // 0 is no limit
-	open  atomic.Int64
+	limit   int64 // 0 is no limit
+	secured bool
+	open    atomic.Int64
 }
 
 func (l *countingListener) Accept() (net.Conn, error) {
@@ -35,6 +36,9 @@ func (l *countingListener) Accept() (net.Conn, error) {
 			continue
 		}
 		l.open.Add(1)
+		if l.secured {
+			conn = newRecordRuns(conn)
+		}
 		return &closeHook{Conn: newReadAhead(conn), closed: sync.OnceFunc(func() { l.open.Add(-1) })}, nil
 	}
 }

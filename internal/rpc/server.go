@@ -101,7 +101,7 @@ func Listen(cfg ServerConfig) (*Server, error) {
 	protocols.SetHTTP1(true)
 	protocols.SetHTTP2(cfg.TLS != nil)
 	protocols.SetUnencryptedHTTP2(cfg.TLS == nil)
-	counted := &countingListener{Listener: listener, limit: int64(cfg.MaxConnections)}
+	counted := &countingListener{Listener: listener, limit: int64(cfg.MaxConnections), secured: cfg.TLS != nil}
 	base, cancel := context.WithCancel(context.Background())
 	return &Server{listener: counted, cancel: cancel, http: &http.Server{
 		BaseContext:       func(net.Listener) context.Context { return base },
