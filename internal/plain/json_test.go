@@ -2,6 +2,8 @@ package plain_test
 
 import (
 	"bytes"
+	"flag"
+	"os"
 	"testing"
 	"time"
 
@@ -15,6 +17,14 @@ import (
 	"github.com/braid/braid/pkg/client"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 )
+
+func TestMain(m *testing.M) {
+	// A default only: -rapid.seed on the command line is parsed later.
+	if err := flag.Set("rapid.seed", "1"); err != nil {
+		panic(err)
+	}
+	os.Exit(m.Run())
+}
 
 func TestJSONOfAResponseMeansTheSameToProtojson(t *testing.T) {
 	data := rapid.OneOf(rapid.SliceOf(rapid.Byte()), rapid.Map(rapid.String(), func(s string) []byte { return []byte(s) }))

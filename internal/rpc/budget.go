@@ -41,8 +41,12 @@ type Grant struct {
 	stream *http.ResponseController // nil for a call within the process
 }
 
-// Acquire waits for room for a response of the call in ctx.
+// Acquire waits for room for a response of the call in ctx. A call that has been ended gets none:
+// sending does not look at ctx, so a stream that never waits would outlive its revoked token.
 func (b *SendBudget) Acquire(ctx context.Context, bytes int64) (*Grant, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	if !b.bytes.TryAcquire(bytes) {
 		b.countWaiting(1)
 		defer b.countWaiting(-1)

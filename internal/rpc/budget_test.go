@@ -67,3 +67,10 @@ func TestSlowReaderIsNotResetWhileOthersAreServed(t *testing.T) {
 		require.NoError(t, slow.Receive(&message{}))
 	})
 }
+
+func TestACallThatHasBeenEndedGetsNoRoomThoughThereIsSome(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err := rpc.NewSendBudget(2).Acquire(ctx, 1)
+	require.ErrorIs(t, err, context.Canceled)
+}
