@@ -69,7 +69,7 @@ func topicImportCommand(f *clientFlags) *cobra.Command {
 		Short: "Create a topic from a backup",
 		Long: `Create a topic from a file that 'braid topic export' wrote or, with none or -, from standard
 input. It may have any name. An import that fails deletes what it has written, and
-one that was killed leaves a topic that the next import replaces, after asking.`,
+one that was killed leaves a topic that 'braid topic list' shows as part of an import.`,
 		Example: `  braid topic import orders orders.braid
   braid topic import orders orders.braid --check`,
 		Args: cobra.RangeArgs(1, 2),
@@ -77,12 +77,8 @@ one that was killed leaves a topic that the next import replaces, after asking.`
 	var cfg backup.ImportConfig
 	check := cmd.Flags().Bool("check", false, "only verify the file, which needs no cluster")
 	cmd.Flags().BoolVar(&cfg.DefaultPlacement, "default-placement", false, "place the topic by this cluster's policy, and not as it was")
-	confirm := confirmFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		cfg.Topic = args[0]
-		cfg.Replace = func() error {
-			return confirm.ask(cmd, fmt.Sprintf("Topic %q holds part of an import that was killed or still runs. Delete it, and import afresh", cfg.Topic))
-		}
 		in, size, err := openBackup(cmd, fileArgument(args[1:]))
 		if err != nil {
 			return err

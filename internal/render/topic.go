@@ -8,7 +8,6 @@ import (
 	"github.com/dustin/go-humanize"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/braid/braid/pkg/backup"
 	"github.com/braid/braid/pkg/cursor"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 	topologyv1 "github.com/braid/braid/pkg/gen/braid/topology/v1"
@@ -57,7 +56,7 @@ func (t *Table) Settings(topic *logv1.Topic) {
 
 // Retention says what a topic keeps.
 func Retention(s *logv1.TopicSettings) string {
-	if backup.Unfinished(s) {
+	if s.GetImporting() {
 		return "part of an import"
 	}
 	var limits []string

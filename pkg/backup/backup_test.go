@@ -179,6 +179,9 @@ func TestNoPartOfABackupPassesForTheWhole(t *testing.T) {
 		})
 		_, err := backup.Import(t.Context(), c, io.MultiReader(bytes.NewReader(file), intruder), backup.ImportConfig{Topic: "copy"})
 		require.ErrorContains(t, err, "something else wrote")
+		described, err := c.DescribeTopic(t.Context(), "copy")
+		require.NoError(t, err, "the other writer's record is kept")
+		require.True(t, described.GetTopic().GetSettings().GetImporting())
 	})
 }
 

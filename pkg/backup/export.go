@@ -27,8 +27,8 @@ func Export(ctx context.Context, c *client.Client, topic string, out io.Writer) 
 	if err != nil {
 		return Summary{}, err
 	}
-	if Unfinished(described.GetTopic().GetSettings()) {
-		return Summary{}, fmt.Errorf("topic %q holds only part of an import; let that finish, or import it again", topic)
+	if described.GetTopic().GetSettings().GetImporting() {
+		return Summary{}, fmt.Errorf("topic %q holds only part of an import; let that finish, or delete the topic and import it again", topic)
 	}
 	consumer, err := c.Consumer(ctx, topic, client.ConsumerConfig{})
 	if err != nil {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"time"
 
 	"connectrpc.com/connect/v2"
@@ -18,17 +17,9 @@ import (
 	"github.com/braid/braid/pkg/record"
 )
 
-const (
-	cleanUpTimeout = 15 * time.Second
-	// unfinished is the retention in bytes of a topic that is being imported. It removes nothing,
-	// comes in one step with the topic, and goes in one step with the import's last.
-	unfinished = uint64(math.MaxUint64)
-)
+const cleanUpTimeout = 15 * time.Second
 
-// Unfinished reports whether a topic with these settings holds only part of an import.
-func Unfinished(settings *logv1.TopicSettings) bool {
-	return settings.GetRetentionBytes() == unfinished
-}
+var errOtherWriter = errors.New("something else wrote to the topic or reshaped it meanwhile")
 
 // ImportConfig configures [Import]. The zero value restores the topic as it was.
 type ImportConfig struct {
@@ -36,9 +27,6 @@ type ImportConfig struct {
 	Topic string
 	// DefaultPlacement leaves out the topic's placement, for a cluster that cannot meet it.
 	DefaultPlacement bool
-	// Replace is asked before an [Unfinished] topic of that name is deleted, and agrees by
-	// returning nil. Without it the import is refused. No other topic is ever replaced.
-	Replace func() error
 }
 
 // Import creates a topic from a backup. Nothing else may write to it until Import returns.
@@ -54,10 +42,7 @@ func Import(ctx context.Context, c *client.Client, in io.Reader, cfg ImportConfi
 	if cfg.DefaultPlacement {
 		settings.Placement = nil
 	}
-	settings.RetentionBytes = new(settings.GetRetentionBytes())
-	if err := im.makeWay(ctx, cfg.Replace); err != nil {
-		return Summary{}, err
-	}
+	settings.Importing = new(false)
 	if err := im.create(ctx, settings); err != nil {
 		return Summary{}, err
 	}
@@ -66,20 +51,20 @@ func Import(ctx context.Context, c *client.Client, in io.Reader, cfg ImportConfi
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTimeout)
 	defer cancel()
-	if im.discard(ctx, im.topicID) != nil {
+	if errors.Is(err, errOtherWriter) || im.discard(ctx) != nil { // another's records are not ours to delete
 		return Summary{}, &IncompleteError{Topic: im.summary.Topic, Err: err}
 	}
 	return Summary{}, fmt.Errorf("nothing was imported: %w", err)
 }
 
-// IncompleteError says that an import failed, and could not delete what it had written.
+// IncompleteError says that an import failed, and has left the topic as far as it got.
 type IncompleteError struct {
 	Topic string
 	Err   error
 }
 
 func (e *IncompleteError) Error() string {
-	return fmt.Sprintf("topic %q is INCOMPLETE and could not be deleted; import again to replace it. The import failed with: %v", e.Topic, e.Err)
+	return fmt.Sprintf("topic %q is INCOMPLETE; delete it, and import again. The import failed with: %v", e.Topic, e.Err)
 }
 
 type importer struct {
@@ -91,27 +76,10 @@ type importer struct {
 	producer   *client.Producer // nil until the first batch
 }
 
-// makeWay deletes what an earlier import has left under the name, if replace agrees.
-func (im *importer) makeWay(ctx context.Context, replace func() error) error {
-	described, err := im.client.DescribeTopic(ctx, im.summary.Topic)
-	switch {
-	case client.Reason(err) == logv1.Reason_REASON_UNKNOWN_TOPIC:
-		return nil
-	case err != nil || !Unfinished(described.GetTopic().GetSettings()):
-		return err
-	case replace == nil:
-		return connect.Errorf(connect.CodeAlreadyExists, "topic %q holds part of an import that was killed or still runs; delete it, and import again", im.summary.Topic)
-	}
-	if err := replace(); err != nil {
-		return err
-	}
-	return im.discard(ctx, described.GetTopic().GetId())
-}
-
 // discard deletes the topic, unless another import has taken the name since.
-func (im *importer) discard(ctx context.Context, id uint64) error {
+func (im *importer) discard(ctx context.Context) error {
 	described, err := im.client.DescribeTopic(ctx, im.summary.Topic)
-	if err == nil && described.GetTopic().GetId() == id {
+	if err == nil && described.GetTopic().GetId() == im.topicID {
 		err = im.client.DeleteTopic(ctx, im.summary.Topic)
 	}
 	if client.Reason(err) == logv1.Reason_REASON_UNKNOWN_TOPIC {
@@ -131,7 +99,7 @@ func (im *importer) create(ctx context.Context, settings *logv1.TopicSettings) e
 	}
 	ranges := im.file.header.GetRanges()
 	topic, err := im.client.CreateTopic(ctx, im.summary.Topic, &logv1.TopicSettings{
-		MinRanges: &ranges, MaxRanges: &ranges, RetentionBytes: new(unfinished), Placement: settings.GetPlacement(),
+		MinRanges: &ranges, MaxRanges: &ranges, Importing: new(true), Placement: settings.GetPlacement(),
 	})
 	switch {
 	case connect.CodeOf(err) == connect.CodeAlreadyExists:
@@ -159,7 +127,7 @@ func (im *importer) fill(ctx context.Context, settings *logv1.TopicSettings) (er
 	if found, err := im.client.Seek(ctx, im.summary.Topic, client.End()); err != nil {
 		return err
 	} else if found != (cursor.Cursor{Topic: im.topicID, Marks: end}).String() {
-		return errors.New("something else wrote to the topic or reshaped it meanwhile; stop its producers, and import again")
+		return errOtherWriter
 	}
 	for i, g := range im.file.groups {
 		at := cursor.Cursor{Topic: im.topicID, Marks: groups[i]}

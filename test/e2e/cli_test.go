@@ -114,7 +114,7 @@ func TestTheCommandLineServesPeopleAndScripts(t *testing.T) {
 		require.Regexp(t, "interrupted.*stored", produce.said())
 	})
 
-	t.Run("an interrupted import leaves nothing, and a killed one is replaced", func(t *testing.T) {
+	t.Run("an interrupted import leaves nothing, and a killed one is marked", func(t *testing.T) {
 		stream := braid.Must("topic", "export", "orders")
 		stall := func() started {
 			importing := start(t, braid, "topic", "import", "restored")
@@ -124,11 +124,12 @@ func TestTheCommandLineServesPeopleAndScripts(t *testing.T) {
 		}
 		stall().end(os.Kill)
 		requireRefused(t, braid.Run("topic", "export", "restored"), "part of an import")
-		requireRefused(t, braid.Pipe(strings.NewReader(stream), "topic", "import", "restored"), "killed", "--yes")
-		braid.MustPipe(strings.NewReader(stream), "topic", "import", "restored", "--yes")
+		requireRefused(t, braid.Pipe(strings.NewReader(stream), "topic", "import", "restored"), "already exists", "delete it")
+		braid.Must("topic", "delete", "restored", "--yes")
+		braid.MustPipe(strings.NewReader(stream), "topic", "import", "restored")
 		require.Equal(t, braid.Must("consume", "orders"), braid.Must("consume", "restored"))
 		require.Contains(t, braid.Must("topic", "list", "--prefix", "restored"), "everything")
-		requireRefused(t, braid.Pipe(strings.NewReader(stream), "topic", "import", "restored", "--yes"), "already exists")
+		requireRefused(t, braid.Pipe(strings.NewReader(stream), "topic", "import", "restored"), "already exists")
 
 		braid.Must("topic", "delete", "restored", "--yes")
 		importing := stall()

@@ -55,6 +55,10 @@ func (d *draft) update(given *logv1.TopicSettings) error {
 	s.RetentionAge = cmp.Or(given.RetentionAge, s.RetentionAge)
 	s.RetentionBytes = cmp.Or(given.RetentionBytes, s.RetentionBytes)
 	s.Placement = cmp.Or(given.Placement, s.Placement)
+	s.Importing = cmp.Or(given.Importing, s.Importing)
+	if !s.GetImporting() {
+		s.Importing = nil
+	}
 	switch {
 	case s.GetMinRanges() < 1 || s.GetMinRanges() > s.GetMaxRanges() || s.GetMaxRanges() > MaxRanges:
 		return connect.Errorf(connect.CodeInvalidArgument,

@@ -93,7 +93,9 @@ type TopicSettings struct {
 	// The oldest records beyond this many bytes may be removed. Default 0, which keeps everything.
 	RetentionBytes *uint64 `protobuf:"varint,4,opt,name=retention_bytes,json=retentionBytes,proto3,oneof" json:"retention_bytes,omitempty"`
 	// Where segments are placed. What it leaves out comes from the cluster's policy.
-	Placement     *v1.Policy `protobuf:"bytes,5,opt,name=placement,proto3" json:"placement,omitempty"`
+	Placement *v1.Policy `protobuf:"bytes,5,opt,name=placement,proto3" json:"placement,omitempty"`
+	// Set by an import until it has finished. Such a topic cannot be exported.
+	Importing     *bool `protobuf:"varint,6,opt,name=importing,proto3,oneof" json:"importing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -161,6 +163,13 @@ func (x *TopicSettings) GetPlacement() *v1.Policy {
 		return x.Placement
 	}
 	return nil
+}
+
+func (x *TopicSettings) GetImporting() bool {
+	if x != nil && x.Importing != nil {
+		return *x.Importing
+	}
+	return false
 }
 
 // Topic is a named log.
@@ -1473,7 +1482,7 @@ var File_braid_log_v1_topic_proto protoreflect.FileDescriptor
 
 const file_braid_log_v1_topic_proto_rawDesc = "" +
 	"\n" +
-	"\x18braid/log/v1/topic.proto\x12\fbraid.log.v1\x1a braid/topology/v1/topology.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb0\x02\n" +
+	"\x18braid/log/v1/topic.proto\x12\fbraid.log.v1\x1a braid/topology/v1/topology.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe1\x02\n" +
 	"\rTopicSettings\x12\"\n" +
 	"\n" +
 	"min_ranges\x18\x01 \x01(\rH\x00R\tminRanges\x88\x01\x01\x12\"\n" +
@@ -1481,10 +1490,13 @@ const file_braid_log_v1_topic_proto_rawDesc = "" +
 	"max_ranges\x18\x02 \x01(\rH\x01R\tmaxRanges\x88\x01\x01\x12>\n" +
 	"\rretention_age\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\fretentionAge\x12,\n" +
 	"\x0fretention_bytes\x18\x04 \x01(\x04H\x02R\x0eretentionBytes\x88\x01\x01\x127\n" +
-	"\tplacement\x18\x05 \x01(\v2\x19.braid.topology.v1.PolicyR\tplacementB\r\n" +
+	"\tplacement\x18\x05 \x01(\v2\x19.braid.topology.v1.PolicyR\tplacement\x12!\n" +
+	"\timporting\x18\x06 \x01(\bH\x03R\timporting\x88\x01\x01B\r\n" +
 	"\v_min_rangesB\r\n" +
 	"\v_max_rangesB\x12\n" +
-	"\x10_retention_bytes\"\xb9\x01\n" +
+	"\x10_retention_bytesB\f\n" +
+	"\n" +
+	"_importing\"\xb9\x01\n" +
 	"\x05Topic\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\x06R\x02id\x127\n" +

@@ -60,6 +60,7 @@ class TopicSettings(google.protobuf.message.Message):
     RETENTION_AGE_FIELD_NUMBER: builtins.int
     RETENTION_BYTES_FIELD_NUMBER: builtins.int
     PLACEMENT_FIELD_NUMBER: builtins.int
+    IMPORTING_FIELD_NUMBER: builtins.int
     min_ranges: builtins.int
     """The initial and least number of ranges. Default 1."""
     max_ranges: builtins.int
@@ -72,6 +73,8 @@ class TopicSettings(google.protobuf.message.Message):
     @property
     def placement(self) -> braid.topology.v1.topology_pb2.Policy:
         """Where segments are placed. What it leaves out comes from the cluster's policy."""
+    importing: builtins.bool
+    """Set by an import until it has finished. Such a topic cannot be exported."""
     def __init__(
         self,
         *,
@@ -80,9 +83,12 @@ class TopicSettings(google.protobuf.message.Message):
         retention_age: google.protobuf.duration_pb2.Duration | None = ...,
         retention_bytes: builtins.int | None = ...,
         placement: braid.topology.v1.topology_pb2.Policy | None = ...,
+        importing: builtins.bool | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing_extensions.Literal["_max_ranges", b"_max_ranges", "_min_ranges", b"_min_ranges", "_retention_bytes", b"_retention_bytes", "max_ranges", b"max_ranges", "min_ranges", b"min_ranges", "placement", b"placement", "retention_age", b"retention_age", "retention_bytes", b"retention_bytes"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing_extensions.Literal["_max_ranges", b"_max_ranges", "_min_ranges", b"_min_ranges", "_retention_bytes", b"_retention_bytes", "max_ranges", b"max_ranges", "min_ranges", b"min_ranges", "placement", b"placement", "retention_age", b"retention_age", "retention_bytes", b"retention_bytes"]) -> None: ...
+    def HasField(self, field_name: typing_extensions.Literal["_importing", b"_importing", "_max_ranges", b"_max_ranges", "_min_ranges", b"_min_ranges", "_retention_bytes", b"_retention_bytes", "importing", b"importing", "max_ranges", b"max_ranges", "min_ranges", b"min_ranges", "placement", b"placement", "retention_age", b"retention_age", "retention_bytes", b"retention_bytes"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing_extensions.Literal["_importing", b"_importing", "_max_ranges", b"_max_ranges", "_min_ranges", b"_min_ranges", "_retention_bytes", b"_retention_bytes", "importing", b"importing", "max_ranges", b"max_ranges", "min_ranges", b"min_ranges", "placement", b"placement", "retention_age", b"retention_age", "retention_bytes", b"retention_bytes"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing_extensions.Literal["_importing", b"_importing"]) -> typing_extensions.Literal["importing"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing_extensions.Literal["_max_ranges", b"_max_ranges"]) -> typing_extensions.Literal["max_ranges"] | None: ...
     @typing.overload
