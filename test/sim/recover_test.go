@@ -244,3 +244,31 @@ func TestRecoveryWithNoLostNodeStepsOverDamageToTheOnlyCopy(t *testing.T) {
 		})
 	})
 }
+
+func TestASurvivorThatIsBehindReusesNoSegmentNumber(t *testing.T) {
+	withControlNodes(t, 1, func(t *testing.T, c *sim.Cluster) {
+		route := func() (number uint64) {
+			c.Eventually("a segment is open", func(ctx context.Context) error {
+				res, err := logv1connect.NewRouteServiceClient(c.Conn()).Route(ctx, &logv1.RouteRequest{Topic: stagedTopic})
+				number = res.GetSegment()
+				return err
+			})
+			return number
+		}
+		c.CreateTopic(stagedTopic, 1)
+		time.Sleep(time.Second) // so that every replica has the topic
+		behind := c.Others(c.Leader(1))[0]
+		behind.Crash()
+		used := route()
+		lost := slices.DeleteFunc(c.Nodes()[:3], func(n *sim.Node) bool { return n == behind })
+		for _, n := range lost {
+			n.Crash()
+		}
+		require.NoError(t, behind.Start())
+		giveUp(c, lost...)
+
+		require.Greater(t, route(), used)
+		c.Produce(stagedTopic, 200)
+		c.Verify()
+	})
+}

@@ -276,3 +276,14 @@ func TestACommandOfALaterVersionIsNotPassedOver(t *testing.T) {
 	err, _ := withTopic(t).Apply(unknownField).(error)
 	require.ErrorContains(t, err, "upgrade")
 }
+
+func TestARecoveredVnodeOutranksWhatItsLostMajorityDid(t *testing.T) {
+	majority, survivor := withTopic(t), withTopic(t)
+	for end := range uint64(5) {
+		majority.seal(majority.open(1), end+1, false)
+	}
+	survivor.must(&pb.Command{Change: &pb.Command_Confine{Confine: &pb.Confine{Hi: keyspace.All().Hi}}})
+	number := survivor.open(1)
+	require.GreaterOrEqual(t, number, majority.topic().NextSegment())
+	require.Greater(t, survivor.topic().Segment(number).GetReplicas()[0].GetAssigned(), majority.topic().Version)
+}

@@ -58,6 +58,7 @@ func (m *Machine) applyToVnode(cmd *replicationv1.Command) error {
 		m.dormant = false
 	case *replicationv1.Command_Confine:
 		m.confine(change.Confine)
+		m.skipLostChanges()
 	default:
 		return errUnknownCommand
 	}
@@ -99,6 +100,20 @@ func (m *Machine) abort(target uint32) {
 	m.released[target] = false
 	if m.split.GetTarget() == target {
 		m.split = nil
+	}
+}
+
+// lostChanges is more changes to a topic than a survivor's log can have missed.
+const lostChanges = 1 << 32
+
+// skipLostChanges passes over the segment numbers and versions that a lost majority may have used.
+// Nodes remember them, and would refuse a new copy as one that they have deleted.
+func (m *Machine) skipLostChanges() {
+	for _, topic := range m.topics.Values() {
+		next := *topic
+		next.Version += lostChanges
+		next.lastSegment += lostChanges
+		m.put(next.Name(), &next)
 	}
 }
 

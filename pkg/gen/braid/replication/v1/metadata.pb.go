@@ -853,6 +853,7 @@ func (*Command_Activate) isCommand_Change() {}
 func (*Command_Confine) isCommand_Change() {}
 
 // Confine gives a recovered vnode the arc that the ring says it has, whatever splits it has missed.
+// Its topics skip the segment numbers and versions that it may have missed too.
 type Confine struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Lo    uint64                 `protobuf:"fixed64,1,opt,name=lo,proto3" json:"lo,omitempty"`
