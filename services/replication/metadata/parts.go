@@ -62,12 +62,16 @@ func pieces(whole *replicationv1.TopicState) []*replicationv1.TopicState {
 		list = append(list, &replicationv1.TopicState{Topic: named, Groups: []*replicationv1.GroupState{g}})
 	}
 	whole.Groups = nil
+	for _, piece := range list[:len(list)-1] {
+		piece.Partial = true
+	}
 	return list
 }
 
 // joined is the topic with what it lacks of a piece. A piece that comes again, however late, adds nothing.
 func (t *Topic) joined(piece *Topic) *Topic {
 	whole := *t
+	whole.partial = t.partial && piece.partial
 	whole.Ranges, whole.Groups = slices.Clone(t.Ranges), slices.Clone(t.Groups)
 	for _, more := range piece.Ranges {
 		i, known := whole.rangeIndex(more.GetId())

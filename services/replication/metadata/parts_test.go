@@ -20,8 +20,9 @@ func storedState(t *testing.T, v *vnode) *pb.VnodeState {
 	return state
 }
 
-func TestALargeTopicPassesToAnotherVnodeInSmallPartsThatMayComeAgain(t *testing.T) {
-	source, target := withTopic(t), newVnode(t, true)
+// withLargeTopic returns a vnode that is frozen for vnode 2, and its topic.
+func withLargeTopic(t *testing.T) (*vnode, *pb.TopicState) {
+	source := withTopic(t)
 	source.must(&pb.Command{Topic: "t", Change: &pb.Command_SplitRange{SplitRange: 1}})
 	state := storedState(t, source)
 	large := state.GetTopics()[0]
@@ -37,8 +38,12 @@ func TestALargeTopicPassesToAnotherVnodeInSmallPartsThatMayComeAgain(t *testing.
 	require.NoError(t, err)
 	require.NoError(t, source.Restore(snapshot))
 	source.must(&pb.Command{Change: &pb.Command_FreezeArc{FreezeArc: &pb.VnodeSplit{Target: 2, Token: 1}}})
+	return source, large
+}
 
-	parts := source.FrozenParts(2)
+func TestALargeTopicPassesToAnotherVnodeInSmallPartsThatMayComeAgain(t *testing.T) {
+	source, large := withLargeTopic(t)
+	target, parts := newVnode(t, true), source.FrozenParts(2)
 	for i, part := range parts {
 		require.Less(t, proto.Size(part), 2<<20)
 		for _, repeat := range []*pb.VnodeState{part, parts[0], parts[i/2]} {
@@ -47,5 +52,25 @@ func TestALargeTopicPassesToAnotherVnodeInSmallPartsThatMayComeAgain(t *testing.
 	}
 	for _, v := range []*vnode{source, target} {
 		require.True(t, proto.Equal(large, storedState(t, v).GetTopics()[0]))
+	}
+}
+
+func TestATopicWhoseCopyingWasCutShortIsWholeOrAbsent(t *testing.T) {
+	source, large := withLargeTopic(t)
+	parts := source.FrozenParts(2)
+	require.Greater(t, len(parts), 2)
+	target := newVnode(t, true)
+	for i, part := range parts {
+		target.must(&pb.Command{Change: &pb.Command_Install{Install: part}})
+		snapshot, err := target.Snapshot()
+		require.NoError(t, err)
+		restarted := newVnode(t, true)
+		require.NoError(t, restarted.Restore(snapshot))
+		restarted.must(&pb.Command{Change: &pb.Command_Activate{Activate: true}})
+		if i < len(parts)-1 {
+			require.Zero(t, len(restarted.Topics()), "after part %d", i)
+		} else {
+			require.True(t, proto.Equal(large, storedState(t, restarted).GetTopics()[0]))
+		}
 	}
 }

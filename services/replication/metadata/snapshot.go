@@ -71,7 +71,7 @@ func (m *Machine) load(stored *replicationv1.VnodeState) error {
 
 func (t *Topic) stored() *replicationv1.TopicState {
 	s := &replicationv1.TopicState{
-		Topic: t.Info, Version: t.Version, LastRange: t.lastRange, LastSegment: t.lastSegment, Floor: t.Floor.Encode(),
+		Topic: t.Info, Version: t.Version, LastRange: t.lastRange, LastSegment: t.lastSegment, Floor: t.Floor.Encode(), Partial: t.partial,
 	}
 	for _, r := range t.Ranges {
 		s.Ranges = append(s.Ranges, &replicationv1.RangeState{Range: r.Range, Segments: r.Segments, Ledger: r.Ledger, LastTime: r.LastTime})
@@ -87,7 +87,10 @@ func loadTopic(s *replicationv1.TopicState) (*Topic, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Topic{Info: s.GetTopic(), Version: s.GetVersion(), Floor: floor, lastRange: s.GetLastRange(), lastSegment: s.GetLastSegment()}
+	t := &Topic{
+		Info: s.GetTopic(), Version: s.GetVersion(), Floor: floor,
+		lastRange: s.GetLastRange(), lastSegment: s.GetLastSegment(), partial: s.GetPartial(),
+	}
 	for _, r := range s.GetRanges() {
 		t.Ranges = append(t.Ranges, Range{Range: r.GetRange(), Segments: r.GetSegments(), Ledger: r.GetLedger(), LastTime: r.GetLastTime()})
 	}

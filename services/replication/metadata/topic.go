@@ -24,6 +24,7 @@ type Topic struct {
 	Groups []*Group
 
 	lastRange, lastSegment uint64
+	partial                bool // a split has yet to install its last piece
 }
 
 // Range is a range with its chain of segments.

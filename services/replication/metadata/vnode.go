@@ -55,7 +55,7 @@ func (m *Machine) applyToVnode(cmd *replicationv1.Command) error {
 			return m.load(change.Install)
 		}
 	case *replicationv1.Command_Activate:
-		m.dormant = false
+		m.activate()
 	case *replicationv1.Command_Confine:
 		m.confine(change.Confine)
 		m.skipLostChanges()
@@ -100,6 +100,17 @@ func (m *Machine) abort(target uint32) {
 	m.released[target] = false
 	if m.split.GetTarget() == target {
 		m.split = nil
+	}
+}
+
+// activate forgets a topic that was copied only in part, as when a recovery finds the source lost:
+// its readers would skip the missing segments unawares.
+func (m *Machine) activate() {
+	m.dormant = false
+	for _, topic := range m.topics.Values() {
+		if topic.partial {
+			m.put(topic.Name(), nil)
+		}
 	}
 }
 

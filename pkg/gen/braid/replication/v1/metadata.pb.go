@@ -142,7 +142,9 @@ type TopicState struct {
 	// Key-space marks: the offsets below which retention has removed records.
 	Floor []byte `protobuf:"bytes,6,opt,name=floor,proto3" json:"floor,omitempty"`
 	// By name.
-	Groups        []*GroupState `protobuf:"bytes,7,rep,name=groups,proto3" json:"groups,omitempty"`
+	Groups []*GroupState `protobuf:"bytes,7,rep,name=groups,proto3" json:"groups,omitempty"`
+	// True while more pieces of the topic are to be installed. Only a dormant vnode has such a topic.
+	Partial       bool `protobuf:"varint,8,opt,name=partial,proto3" json:"partial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -224,6 +226,13 @@ func (x *TopicState) GetGroups() []*GroupState {
 		return x.Groups
 	}
 	return nil
+}
+
+func (x *TopicState) GetPartial() bool {
+	if x != nil {
+		return x.Partial
+	}
+	return false
 }
 
 // RangeState is a range with its chain of segments.
@@ -1315,7 +1324,7 @@ const file_braid_replication_v1_metadata_proto_rawDesc = "" +
 	"\brequests\x18\b \x03(\tR\brequests\x1a;\n" +
 	"\rReleasedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\rR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\bR\x05value:\x028\x01\"\x9d\x02\n" +
+	"\x05value\x18\x02 \x01(\bR\x05value:\x028\x01\"\xb7\x02\n" +
 	"\n" +
 	"TopicState\x12)\n" +
 	"\x05topic\x18\x01 \x01(\v2\x13.braid.log.v1.TopicR\x05topic\x12\x18\n" +
@@ -1325,7 +1334,8 @@ const file_braid_replication_v1_metadata_proto_rawDesc = "" +
 	"\flast_segment\x18\x04 \x01(\x04R\vlastSegment\x128\n" +
 	"\x06ranges\x18\x05 \x03(\v2 .braid.replication.v1.RangeStateR\x06ranges\x12\x14\n" +
 	"\x05floor\x18\x06 \x01(\fR\x05floor\x128\n" +
-	"\x06groups\x18\a \x03(\v2 .braid.replication.v1.GroupStateR\x06groups\"\x9f\x01\n" +
+	"\x06groups\x18\a \x03(\v2 .braid.replication.v1.GroupStateR\x06groups\x12\x18\n" +
+	"\apartial\x18\b \x01(\bR\apartial\"\x9f\x01\n" +
 	"\n" +
 	"RangeState\x12)\n" +
 	"\x05range\x18\x01 \x01(\v2\x13.braid.log.v1.RangeR\x05range\x121\n" +
