@@ -20,6 +20,8 @@ type casualty struct {
 	survivor string // empty if every replica is gone
 	// unformed is set if it has lost nothing, but an earlier recovery reached too few of its founders.
 	unformed bool
+	// absent are its voters that are up but hold no replica, which only a leader could give them.
+	absent []string
 }
 
 func casualtyOf(casualties []casualty, vnode uint32) (casualty, bool) {
@@ -42,25 +44,58 @@ func findCasualties(picture *survey.Survey, lost []string) ([]casualty, error) {
 		if picture.Group(v).Leader != "" {
 			continue
 		}
-		views, quorate := picture.Views[v.ID], true
-		for _, voters := range electorates(v, views) {
-			remaining := slices.DeleteFunc(slices.Clone(voters), isLost)
-			if i := slices.IndexFunc(remaining, func(id string) bool { return !picture.Up(id) }); i >= 0 {
-				return nil, refusal("vnode %d also has a replica on %s, which is down: start it, or name it too if it is gone for good",
-					v.ID, picture.Handle(remaining[i]))
-			}
-			quorate = quorate && 2*len(remaining) > len(voters)
+		c, down, err := examine(picture, v, isLost)
+		if err != nil {
+			return nil, err
 		}
-		switch {
-		case len(views) == 0:
-			casualties = append(casualties, casualty{Vnode: v})
-		case !quorate:
-			casualties = append(casualties, casualty{Vnode: v, survivor: views[0].GetNode()})
-		case views[0].GetLastTerm() == 1 && 2*len(views) <= len(v.Nodes):
-			casualties = append(casualties, casualty{Vnode: v, survivor: views[0].GetNode(), unformed: true})
+		if down {
+			casualties = append(casualties, c)
 		}
 	}
 	return casualties, nil
+}
+
+// examine reports whether a vnode that has no leader is a casualty.
+func examine(picture *survey.Survey, v ring.Vnode, isLost func(string) bool) (c casualty, down bool, err error) {
+	c, views := casualty{Vnode: v}, picture.Views[v.ID]
+	holds := func(id string) bool {
+		return slices.ContainsFunc(views, func(view *replicationv1.VnodeStatus) bool { return view.GetNode() == id })
+	}
+	quorate, electable := true, true
+	for _, voters := range electorates(v, views) {
+		remaining := slices.DeleteFunc(slices.Clone(voters), isLost)
+		if err := requireUp(picture, v.ID, remaining); err != nil {
+			return c, false, err
+		}
+		absent := slices.DeleteFunc(slices.Clone(remaining), holds)
+		c.absent = append(c.absent, absent...)
+		quorate = quorate && 2*len(remaining) > len(voters)
+		electable = electable && 2*(len(remaining)-len(absent)) > len(voters)
+	}
+	if len(views) == 0 {
+		return c, true, nil
+	}
+	c.survivor = views[0].GetNode()
+	switch {
+	case !quorate:
+	case views[0].GetLastTerm() == 1 && 2*len(views) <= len(v.Nodes):
+		c.unformed = true
+	case electable:
+		return c, false, nil
+	default:
+		// A founder was missed. It acknowledged nothing, so the survivor has all that was committed,
+		// unless the group has since gone on with members that only the ring knows.
+		err = requireUp(picture, v.ID, slices.DeleteFunc(slices.Clone(v.Nodes), isLost))
+	}
+	return c, true, err
+}
+
+func requireUp(picture *survey.Survey, vnode uint32, nodes []string) error {
+	if i := slices.IndexFunc(nodes, func(id string) bool { return !picture.Up(id) }); i >= 0 {
+		return refusal("vnode %d also has a replica on %s, which is down: start it, or name it too if it is gone for good",
+			vnode, picture.Handle(nodes[i]))
+	}
+	return nil
 }
 
 // electorates lists the sets of voters that a leader needs a majority of: two, in a joint change.
@@ -174,7 +209,7 @@ func (t *tenure) force(ctx context.Context, c casualty) error {
 	if err != nil {
 		return err
 	}
-	request := &replicationv1.ForceRecoverRequest{Vnode: c.ID, Epoch: t.ring.Epoch().Proto(), Command: encoded}
+	request := &replicationv1.ForceRecoverRequest{Vnode: c.ID, Epoch: t.ring.Epoch().Proto(), Command: encoded, Absent: c.absent}
 	_, err = command(ctx, copyTimeout, []string{c.survivor}, func(ctx context.Context, node string) (*replicationv1.ForceRecoverResponse, error) {
 		return t.vnodesOn(node).ForceRecover(ctx, request)
 	})

@@ -3,6 +3,7 @@ package rafthost
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"connectrpc.com/connect/v2"
 
@@ -46,6 +47,7 @@ func (s steward) DeleteVnode(ctx context.Context, req *replicationv1.DeleteVnode
 func (s steward) ForceRecover(ctx context.Context, req *replicationv1.ForceRecoverRequest) (*replicationv1.ForceRecoverResponse, error) {
 	epoch := ring.EpochFromProto(req.Epoch)
 	res := &replicationv1.ForceRecoverResponse{}
+	canVote := func(node string) bool { return s.up(node) && !slices.Contains(req.Absent, node) }
 	err := s.poll(ctx, func() (bool, error) {
 		r, record := s.replicas[req.Vnode], s.records[req.Vnode]
 		if r == nil && (record == nil || record.Tombstone != nil) {
@@ -60,7 +62,7 @@ func (s steward) ForceRecover(ctx context.Context, req *replicationv1.ForceRecov
 		case r.roster.Quorum(func(node string) bool { return node == s.cfg.Node }):
 			res.Status = r.status()
 			return r.tenure != nil && r.tenure.established, nil
-		case r.roster.Quorum(s.up) || r.group.Leader() != "":
+		case r.roster.Quorum(canVote) || r.group.Leader() != "":
 			return false, refuse("vnode %d still has a majority of its voters: remove the lost ones in the ordinary way", req.Vnode)
 		}
 		if r.advance(); r.writes > 0 {

@@ -1119,7 +1119,9 @@ type ForceRecoverRequest struct {
 	Vnode uint32                 `protobuf:"varint,1,opt,name=vnode,proto3" json:"vnode,omitempty"`
 	Epoch *v1.Epoch              `protobuf:"bytes,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	// Applied to the survivor's state machine before it leads, to make up for what it has missed.
-	Command       []byte `protobuf:"bytes,3,opt,name=command,proto3" json:"command,omitempty"`
+	Command []byte `protobuf:"bytes,3,opt,name=command,proto3" json:"command,omitempty"`
+	// Voters that are up but hold no replica, and so cannot help to elect a leader.
+	Absent        []string `protobuf:"bytes,4,rep,name=absent,proto3" json:"absent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1171,6 +1173,13 @@ func (x *ForceRecoverRequest) GetEpoch() *v1.Epoch {
 func (x *ForceRecoverRequest) GetCommand() []byte {
 	if x != nil {
 		return x.Command
+	}
+	return nil
+}
+
+func (x *ForceRecoverRequest) GetAbsent() []string {
+	if x != nil {
+		return x.Absent
 	}
 	return nil
 }
@@ -1288,11 +1297,12 @@ const file_braid_replication_v1_vnode_proto_rawDesc = "" +
 	"\x12DeleteVnodeRequest\x12\x14\n" +
 	"\x05vnode\x18\x01 \x01(\rR\x05vnode\x12.\n" +
 	"\x05epoch\x18\x02 \x01(\v2\x18.braid.topology.v1.EpochR\x05epoch\"\x15\n" +
-	"\x13DeleteVnodeResponse\"u\n" +
+	"\x13DeleteVnodeResponse\"\x8d\x01\n" +
 	"\x13ForceRecoverRequest\x12\x14\n" +
 	"\x05vnode\x18\x01 \x01(\rR\x05vnode\x12.\n" +
 	"\x05epoch\x18\x02 \x01(\v2\x18.braid.topology.v1.EpochR\x05epoch\x12\x18\n" +
-	"\acommand\x18\x03 \x01(\fR\acommand\"Q\n" +
+	"\acommand\x18\x03 \x01(\fR\acommand\x12\x16\n" +
+	"\x06absent\x18\x04 \x03(\tR\x06absent\"Q\n" +
 	"\x14ForceRecoverResponse\x129\n" +
 	"\x06status\x18\x01 \x01(\v2!.braid.replication.v1.VnodeStatusR\x06status*\xa0\x01\n" +
 	"\tVnodeRole\x12\x1a\n" +
