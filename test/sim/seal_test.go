@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 	"github.com/braid/braid/pkg/gen/braid/log/v1/logv1connect"
 	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
 	"github.com/braid/braid/pkg/gen/braid/replication/v1/replicationv1connect"
@@ -217,5 +219,34 @@ func TestASealDoesNotWaitForATailThatCannotCommit(t *testing.T) {
 		defer cancel()
 		_, err := replicationv1connect.NewPeerPrimaryServiceClient(s.primary.Conn()).Close(ctx, &replicationv1.CloseRequest{Segment: s.ref()})
 		require.ErrorContains(t, err, "too few followers")
+	})
+}
+
+func TestStalledSegmentsDoNotWaitForEachOtherToBeSealed(t *testing.T) {
+	const segments = 64 // more than get a turn while one primary fails to answer
+	sim.Run(t, sim.Config{}, func(t *testing.T, c *sim.Cluster) {
+		var appends []func()
+		for i := range segments {
+			topic := fmt.Sprint("stalled-", i)
+			c.CreateTopic(topic, 1)
+			route, err := logv1connect.NewRouteServiceClient(c.Conn()).Route(t.Context(), &logv1.RouteRequest{Topic: topic})
+			require.NoError(t, err)
+			primary := c.NodesOf(c.Describe(topic).GetSegments()[0])[0].Conn()
+			appends = append(appends, func() { _ = c.Load.AppendOnce(t.Context(), primary, topic, route) })
+		}
+		shipments := c.Hold(sim.Requests(replicationv1connect.PeerFollowerServiceReplicateProcedure))
+		closes := c.Hold(sim.Requests(replicationv1connect.PeerPrimaryServiceCloseProcedure))
+		begun := make(chan int, 1)
+		c.Once(sim.Requests(replicationv1connect.PeerCopyServiceFenceProcedure), func(sim.Message) { begun <- closes.Hits() })
+		var writers sync.WaitGroup
+		for _, write := range appends {
+			writers.Go(write)
+		}
+		sealing := <-begun
+		shipments.Lift()
+		closes.Lift()
+		writers.Wait()
+		require.Equal(t, segments, sealing, "seals begun before the first gave up on its primary")
+		c.Verify()
 	})
 }

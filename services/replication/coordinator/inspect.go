@@ -36,8 +36,11 @@ func (c *Coordinator) inspect(ctx context.Context, topics []*metadata.Topic, s s
 			case suspect:
 				c.inTurn(topic, segment, c.settle)
 			case stalled:
+				// It takes no turn: writers wait, and Route sees no fault while the primary still leads.
 				c.shun(primary(segment))
-				c.inTurn(topic, segment, c.seal)
+				c.background(keyOf(topic, segment), "seal a stalled segment", func(ctx context.Context) error {
+					return c.onSegment(ctx, topic, segment, c.seal)
+				})
 			case spent:
 				c.inTurn(topic, segment, c.seal)
 			}
