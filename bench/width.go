@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"fmt"
@@ -19,6 +20,8 @@ func widthSizes() []int { return []int{200, 1 << 10, 20_000} }
 // way is an interface. Its legs say how long they took, without what they had to prepare.
 type way struct {
 	name, label string
+	// legs names them, if they are not plain produce and consume. One with no name is not reported.
+	legs [2]string
 	// bytes is how much goes through it at each size, which takes it about a second.
 	bytes            int
 	produce, consume leg
@@ -28,7 +31,7 @@ type leg func(context.Context, *trip) (time.Duration, error)
 
 // interfaces are the workloads that time each way in and out, and what TLS and tracing cost.
 func interfaces(collector string) (all []workload) {
-	for _, w := range []way{goClient(), commandLine(), plainGRPC(), plainJSON(), pythonSDK(), typeScriptSDK()} {
+	for _, w := range append([]way{goClient(), commandLine(), plainGRPC(), plainJSON(), pythonSDK(), typeScriptSDK()}, features()...) {
 		all = append(all, workload{name: "width/" + w.name, run: onBraid(w.rates)})
 	}
 	for _, w := range []way{goClient(), plainGRPC()} {
@@ -67,9 +70,10 @@ func (w way) rates(ctx context.Context, c *braidCluster, _ time.Duration) (figur
 		if err != nil {
 			return nil, err
 		}
-		for i, direction := range directions() {
-			label := fmt.Sprintf("%s, %d B: %s", w.label, size, direction)
-			figures = append(figures, row{label: label, unit: perSecond}.rate(int64(w.bytes/size), size, took[i]))
+		for i, leg := range cmp.Or(w.legs, directions()) {
+			if label := fmt.Sprintf("%s, %d B: %s", w.label, size, leg); leg != "" {
+				figures = append(figures, row{label: label, unit: perSecond}.rate(int64(w.bytes/size), size, took[i]))
+			}
 		}
 	}
 	return figures, nil
