@@ -110,7 +110,9 @@ func (m *Member) Poll(ctx context.Context, limit int) ([]Delivery, error) {
 // take delivers from the current chunk. If it cannot, it drops the chunk or waits for a commit.
 func (m *Member) take(ctx context.Context, limit int) bool {
 	s, from := m.session, m.current.offset
-	count, wake := s.deliver(m.holding, from, min(uint64(limit), m.current.end-from))
+	wanted := min(uint64(limit), m.current.end-from)
+	s.gatherRoom(ctx, wanted)
+	count, wake := s.deliver(m.holding, from, wanted)
 	if wake != nil {
 		select {
 		case <-wake:

@@ -5,11 +5,15 @@ import (
 	"math"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/braid/braid/internal/notify"
 	"github.com/braid/braid/pkg/cursor"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 )
+
+// gatherFor is how long a delivery may wait for more room than it has.
+const gatherFor = 5 * time.Millisecond
 
 // tally is which ranges a member holds, and what it has delivered from them and not committed.
 // It numbers the records in the order of delivery, and they are handled and committed in that order.
@@ -106,6 +110,25 @@ func (t *tally) holdingOf(c chunk) *holding {
 		return h
 	}
 	return nil
+}
+
+// gatherRoom waits briefly until the wanted records, or half the limit, may be delivered at once.
+// An application that commits each delivery would otherwise get back just the room of its last
+// one, in ever smaller pieces that each cost a commit.
+func (t *tally) gatherRoom(ctx context.Context, wanted uint64) {
+	for deadline := time.Now().Add(gatherFor); ; {
+		t.mu.Lock()
+		if t.limit-t.uncommitted() >= min(wanted, t.limit/2) {
+			t.mu.Unlock()
+			return
+		}
+		grown := t.room.Next()
+		t.mu.Unlock()
+		t.hurry.Raise()
+		if !notify.Wait(ctx, grown, time.Until(deadline)) || !time.Now().Before(deadline) {
+			return
+		}
+	}
 }
 
 // deliver counts up to wanted records from offset on as delivered, and says how many. None may

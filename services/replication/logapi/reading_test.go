@@ -124,3 +124,31 @@ func TestSubscribersOfAnyPageSizeGetEachRecordOnceThroughSplits(t *testing.T) {
 		all.Wait()
 	})
 }
+
+func TestAMemberThatCommitsEachResponseIsNotLeftWithSmallOnes(t *testing.T) {
+	simulate(t, func(t *testing.T, c *sim.Cluster, api logv1connect.LogServiceClient) {
+		const window, backlog = 40, 800
+		stream, err := api.Consume(t.Context(), &logv1.ConsumeRequest{Topic: topic, Group: "billing", MaxUncommitted: window})
+		require.NoError(t, err)
+		defer stream.Close()
+		for range window { // these fill the window one by one
+			produce(t, api, request("early"))
+			time.Sleep(10 * time.Millisecond)
+		}
+		produce(t, api, request(numbers(backlog)...))
+
+		commits := 0
+		for left := window + backlog; left > 0; {
+			res, err := stream.Receive()
+			require.NoError(t, err)
+			if records := res.GetRecords(); len(records) > 0 {
+				time.Sleep(time.Millisecond)
+				_, err := logv1connect.NewGroupServiceClient(c.Conn()).Commit(t.Context(),
+					&logv1.CommitRequest{Topic: topic, Group: "billing", Receipt: records[len(records)-1].GetReceipt()})
+				require.NoError(t, err)
+				left, commits = left-len(records), commits+1
+			}
+		}
+		require.Less(t, commits, backlog/2)
+	})
+}
