@@ -27,6 +27,7 @@ func growth() (all []workload) {
 		add("topics", 10_000*times, setup{}, withTopics)
 		add("vnodes", 100*times, setup{vnodes: 100 * times}, func(p *probe, _ int) { p.routine() })
 		add("segments", 1000*times, setup{}, withSegments)
+		add("busy-topics", 1000*times, setup{}, withBusyTopics)
 		add("nodes", nodes*times, setup{nodes: nodes * times, vnodes: nodes * times}, withNodes)
 		add("GB", times, setup{}, withGigabytes)
 		add("consumers", 100*times, setup{}, withConsumers)
@@ -90,6 +91,22 @@ func withSegments(p *probe, n int) {
 	elapsed := p.do(func() error { return p.admin.stream(p.ctx, topics, records.size, records.take(n)) })
 	p.note("opened", perSecond, float64(n)/elapsed.Seconds())
 	p.routine()
+	p.do(func() error { return records.verify(p.ctx, p.admin, topics) })
+}
+
+// withBusyTopics spreads a full load evenly, for long enough to fill the journal several times.
+func withBusyTopics(p *probe, n int) {
+	const length = 15 * time.Second
+	var topics []string
+	records := newSource(1 << 10)
+	p.do(func() (err error) { topics, err = createTopics(p.ctx, p, n); return err })
+	p.do(func() error { return p.admin.stream(p.ctx, topics, records.size, records.take(n)) })
+	elapsed := p.do(func() error {
+		return p.admin.stream(p.ctx, topics, records.size, records.until(before(time.Now().Add(length))))
+	})
+	p.note("produce 1 KiB", perSecond, float64(records.written.Load()-int64(n))/elapsed.Seconds())
+	p.note("failovers", count, p.metric(`braid_seals_total\S*kind="failover"\S*`))
+	p.peak()
 	p.do(func() error { return records.verify(p.ctx, p.admin, topics) })
 }
 
