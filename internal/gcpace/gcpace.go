@@ -1,5 +1,5 @@
 // Package gcpace keeps a process with a small heap from collecting garbage
-// hundreds of times a second under load.
+// hundreds of times a second under load, and one with a large heap from doubling it.
 //
 // It must never cost an idle process memory, nor a busy one more than a fixed
 // amount beyond Go's default.
@@ -57,5 +57,8 @@ func (p *pacer) adjust() {
 // at which the last one allocated.
 func percent(allocated uint64, elapsed time.Duration, live uint64) int {
 	headroom := min(float64(allocated)*float64(period)/float64(max(elapsed, 1)), maxHeadroomBytes)
-	return max(defaultPercent, int(100*headroom/float64(max(live, minHeapBytes))))
+	// A large heap is mostly records on their way, which are cheap to mark and dear to double.
+	live = max(live, minHeapBytes)
+	least := max(min(live, maxHeadroomBytes), live/2)
+	return int(100 * max(headroom, float64(least)) / float64(live))
 }
