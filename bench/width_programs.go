@@ -62,22 +62,22 @@ func commandLine() way {
 }
 
 func pythonSDK() way {
-	return sdk("python", "Python SDK", 48<<20, "PYTHONPATH=sdk/python/src", "bin/python/bin/python", "bench/sdk/throughput.py")
+	return sdk("python", "Python SDK", 48<<20, "env", "PYTHONPATH=sdk/python/src", "bin/python/bin/python", "bench/sdk/throughput.py")
 }
 
 func typeScriptSDK() way {
-	return sdk("typescript", "TypeScript SDK", 24<<20, "TSX_TSCONFIG_PATH=sdk/tsconfig.json", "node", "--import", "tsx", "bench/sdk/throughput.ts")
+	return sdk("typescript", "TypeScript SDK", 24<<20, "node", "bench/sdk/throughput.ts")
 }
 
 // sdk runs a script of the sdk directory, from the repository's root. The script prints how long it took.
-func sdk(name, label string, volume int, env, program string, args ...string) way {
+func sdk(name, label string, volume int, program string, args ...string) way {
 	run := func(ctx context.Context, t *trip, input *os.File, direction string) (time.Duration, error) {
-		if err := output(exec.CommandContext(ctx, "make", "-C", "..", "sdk-tools")); err != nil {
+		if err := output(exec.CommandContext(ctx, "make", "-C", "..", "sdk-tools", "sdk/typescript/dist")); err != nil {
 			return 0, err
 		}
 		cmd := exec.CommandContext(ctx, program, args...)
 		cmd.Args = append(cmd.Args, direction, t.entry.addr, t.topic, fmt.Sprint(t.records.size), fmt.Sprint(t.n))
-		cmd.Dir, cmd.Env, cmd.Stderr = "..", append(os.Environ(), env), os.Stderr
+		cmd.Dir, cmd.Stderr = "..", os.Stderr
 		if input != nil {
 			cmd.Stdin = input
 		}

@@ -1,4 +1,5 @@
 // Run from the root of the repository, by `make lint-sdk`.
+// typescript-eslint needs the API of TypeScript 6, so that has the name "typescript" in package.json. tsc is version 7.
 import eslint from "@eslint/js";
 import { defineConfig } from "eslint/config";
 import typescript from "typescript-eslint";

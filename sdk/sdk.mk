@@ -1,4 +1,4 @@
-# The SDKs and the console's scripts. These targets need Node.js 20, and micromamba
+# The SDKs and the console's scripts. These targets need Node.js 26, and micromamba
 # (or CONDA=conda) for Python's tools. They install into node_modules/ and bin/python/.
 CONDA ?= micromamba
 
@@ -43,7 +43,10 @@ test-sdk: sdk ## Run the installed SDKs' examples, and the docs' curl and grpcur
 	$(PYTHON_PATH) go test -count 1 -tags sdk ./test/sdk
 
 test-console: build $(NODE_TOOLS) ## Test the console in Chromium, from PATH or $CHROMIUM
-	node --import tsx --test --test-concurrency 1 --test-reporter spec test/console/*.test.ts
+	node --test --test-concurrency 1 --test-reporter spec test/console/*.test.ts
+
+sdk/typescript/dist: $(NODE_TOOLS) $(shell find sdk/typescript/src -type f)
+	npm run prepack --workspace braid-sdk
 
 $(NODE_TOOLS): package-lock.json
 	npm ci --prefer-offline --ignore-scripts --no-audit --no-fund

@@ -40,7 +40,7 @@ services:
   etcd:
     <<: *service
     # etcd publishes no image on Docker Hub, so its name needs a registry.
-    image: ${ETCD_IMAGE:-gcr.io/etcd-development/etcd:v3.7.4}
+    image: ${ETCD_IMAGE:-gcr.io/etcd-development/etcd:v3.7.5}
     command: >-
       etcd --name etcd --data-dir /data/etcd --log-level warn
       --listen-client-urls http://0.0.0.0:2379 --advertise-client-urls http://etcd:2379

@@ -26,7 +26,6 @@ import (
 	"github.com/braid/braid/pkg/gen/braid/membership/v1/membershipv1connect"
 	"github.com/braid/braid/pkg/placement"
 	"github.com/braid/braid/pkg/rebalance"
-	"github.com/braid/braid/pkg/ring"
 )
 
 const keys = 1000
@@ -82,7 +81,7 @@ func servers(members []*membershipv1.Member) []rebalance.Node {
 	var nodes []rebalance.Node
 	for _, m := range members {
 		if m.GetStatus() != membershipv1.Status_STATUS_DEAD {
-			nodes = append(nodes, rebalance.Node{Node: ring.Node{ID: m.GetId(), Name: m.GetName(), Attributes: m.GetAttributes()}, Up: true})
+			nodes = append(nodes, rebalance.Node{ID: m.GetId(), Name: m.GetName(), Attributes: m.GetAttributes(), Up: true})
 		}
 	}
 	return nodes

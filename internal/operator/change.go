@@ -16,7 +16,7 @@ import (
 func (c *Cluster) Init(ctx context.Context, req *rebalancerv1.InitRequest) (*rebalancerv1.InitResponse, error) {
 	// Short waits, so that the operator hears what the wait is for.
 	req.Wait = durationpb.New(time.Second)
-	return insist(ctx, c, c.cfg.Timeout, func() (*rebalancerv1.InitResponse, error) { return c.Rebalancer().Init(ctx, req) })
+	return c.insist(ctx, c.cfg.Timeout, func() (*rebalancerv1.InitResponse, error) { return c.Rebalancer().Init(ctx, req) })
 }
 
 // Apply makes the planned moves.
@@ -31,7 +31,7 @@ func (c *Cluster) Apply(ctx context.Context) (*rebalancerv1.ApplyResponse, error
 
 // Reshard has the ring begin to grow.
 func (c *Cluster) Reshard(ctx context.Context, vnodes uint32) (*rebalancerv1.ReshardResponse, error) {
-	return insist(ctx, c, c.cfg.Timeout, func() (*rebalancerv1.ReshardResponse, error) {
+	return c.insist(ctx, c.cfg.Timeout, func() (*rebalancerv1.ReshardResponse, error) {
 		return c.Rebalancer().Reshard(ctx, &rebalancerv1.ReshardRequest{Vnodes: vnodes})
 	})
 }
@@ -51,7 +51,7 @@ func (c *Cluster) AwaitReshard(ctx context.Context, begun *rebalancerv1.ReshardR
 
 // Drain begins or cancels a drain.
 func (c *Cluster) Drain(ctx context.Context, req *rebalancerv1.DrainRequest) (*rebalancerv1.DrainResponse, error) {
-	return insist(ctx, c, c.cfg.Timeout, func() (*rebalancerv1.DrainResponse, error) { return c.Rebalancer().Drain(ctx, req) })
+	return c.insist(ctx, c.cfg.Timeout, func() (*rebalancerv1.DrainResponse, error) { return c.Rebalancer().Drain(ctx, req) })
 }
 
 // AwaitDrain returns nil once the node holds nothing.
@@ -86,14 +86,14 @@ func nodeIn(status *rebalancerv1.GetStatusResponse, id string) *rebalancerv1.Nod
 
 // Remove retires a node. It waits out what keeps the cluster from judging that, such as a split.
 func (c *Cluster) Remove(ctx context.Context, node string) (*rebalancerv1.RemoveResponse, error) {
-	return insist(ctx, c, c.cfg.Timeout, func() (*rebalancerv1.RemoveResponse, error) {
+	return c.insist(ctx, c.cfg.Timeout, func() (*rebalancerv1.RemoveResponse, error) {
 		return c.Rebalancer().Remove(ctx, &rebalancerv1.RemoveRequest{Node: node})
 	})
 }
 
 // Adopt moves the ring to the etcd of a node, which may still be starting, or to the only one in use.
 func (c *Cluster) Adopt(ctx context.Context, node string) (*rebalancerv1.AdoptResponse, error) {
-	return insist(ctx, c, c.cfg.Timeout, func() (*rebalancerv1.AdoptResponse, error) {
+	return c.insist(ctx, c.cfg.Timeout, func() (*rebalancerv1.AdoptResponse, error) {
 		return c.Rebalancer().Adopt(ctx, &rebalancerv1.AdoptRequest{Node: node})
 	})
 }

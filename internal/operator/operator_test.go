@@ -27,7 +27,7 @@ type script struct {
 	statuses []*rebalancerv1.GetStatusResponse
 }
 
-func next[T any](s *script, answers *[]T) T {
+func (s *script) next[T any](answers *[]T) T {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	answer := (*answers)[0]
@@ -38,11 +38,11 @@ func next[T any](s *script, answers *[]T) T {
 }
 
 func (s *script) Remove(context.Context, *rebalancerv1.RemoveRequest) (*rebalancerv1.RemoveResponse, error) {
-	return &rebalancerv1.RemoveResponse{}, next(s, &s.removals)
+	return &rebalancerv1.RemoveResponse{}, s.next(&s.removals)
 }
 
 func (s *script) GetStatus(context.Context, *rebalancerv1.GetStatusRequest) (*rebalancerv1.GetStatusResponse, error) {
-	return next(s, &s.statuses), nil
+	return s.next(&s.statuses), nil
 }
 
 // rig is an operator who knows the addresses of the hosts a and b.

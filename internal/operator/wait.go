@@ -41,7 +41,7 @@ func meanwhile(ctx context.Context, news func(context.Context)) (stop func()) {
 
 // insist makes a call that is safe to repeat, through any address, until it is served or refused,
 // or patience has passed.
-func insist[R any](ctx context.Context, c *Cluster, patience time.Duration, call func() (R, error)) (res R, err error) {
+func (c *Cluster) insist[R any](ctx context.Context, patience time.Duration, call func() (R, error)) (res R, err error) {
 	for deadline := time.Now().Add(patience); ; c.client = nil {
 		if err = nil; c.client == nil {
 			err = c.Connect(ctx)
@@ -72,7 +72,7 @@ func (c *Cluster) Status(ctx context.Context) (*rebalancerv1.GetStatusResponse, 
 // for a node to listen, since it follows a restart.
 func (c *Cluster) AwaitHealth(ctx context.Context, wait time.Duration) (*rebalancerv1.GetStatusResponse, error) {
 	for deadline := time.Now().Add(wait); ; {
-		status, err := insist(ctx, c, time.Until(deadline), func() (*rebalancerv1.GetStatusResponse, error) { return c.Status(ctx) })
+		status, err := c.insist(ctx, time.Until(deadline), func() (*rebalancerv1.GetStatusResponse, error) { return c.Status(ctx) })
 		if err != nil || status.GetHealth() == rebalancerv1.Health_HEALTH_HEALTHY || !time.Now().Before(deadline) {
 			return status, err
 		}
@@ -86,7 +86,7 @@ func (c *Cluster) AwaitHealth(ctx context.Context, wait time.Duration) (*rebalan
 // watch returns the first status that done accepts, of those that show the given ring or a later one.
 func (c *Cluster) watch(ctx context.Context, ringVersion uint64, done func(*rebalancerv1.GetStatusResponse) bool) (*rebalancerv1.GetStatusResponse, error) {
 	for {
-		status, err := insist(ctx, c, c.cfg.Timeout, func() (*rebalancerv1.GetStatusResponse, error) { return c.Status(ctx) })
+		status, err := c.insist(ctx, c.cfg.Timeout, func() (*rebalancerv1.GetStatusResponse, error) { return c.Status(ctx) })
 		if err != nil || status.GetRingVersion() >= ringVersion && done(status) {
 			return status, err
 		}

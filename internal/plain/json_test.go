@@ -34,10 +34,8 @@ func TestJSONOfAResponseMeansTheSameToProtojson(t *testing.T) {
 	})
 	delivery := rapid.Custom(func(t *rapid.T) client.Delivery {
 		return client.Delivery{
-			Record: client.Record{
-				Key: data.Draw(t, "key"), Value: data.Draw(t, "value"),
-				Headers: rapid.SliceOfN(header, 0, 3).Draw(t, "headers"), Timestamp: instant.Draw(t, "timestamp"),
-			},
+			Key: data.Draw(t, "key"), Value: data.Draw(t, "value"),
+			Headers: rapid.SliceOfN(header, 0, 3).Draw(t, "headers"), Timestamp: instant.Draw(t, "timestamp"),
 			Range: rapid.Uint64().Draw(t, "range"), Offset: rapid.Uint64().Draw(t, "offset"), AppendTime: instant.Draw(t, "appended"),
 		}
 	})

@@ -57,10 +57,8 @@ func (m *Member) startSession() *session {
 			Topic: m.topic, TopicId: m.end.Topic, Group: m.group, Member: fmt.Sprintf("%s-%012x", m.cfg.Name, rand.Uint64()>>16),
 			ProgressTimeout: durationpb.New(m.cfg.ProgressTimeout),
 		},
-		tally: tally{
-			topic: m.end.Topic, limit: uint64(m.cfg.MaxUncommitted), holdings: map[uint64]*holding{},
-			work: notify.NewSignal(), hurry: notify.NewSignal(),
-		},
+		topic: m.end.Topic, limit: uint64(m.cfg.MaxUncommitted), holdings: map[uint64]*holding{},
+		work: notify.NewSignal(), hurry: notify.NewSignal(),
 		admitted: make(chan struct{}), done: make(chan struct{}),
 	}
 	if m.cfg.StopAtEnd {

@@ -27,7 +27,7 @@ var three = placement.Policy{Replicas: 3, SpreadBy: "rack"}
 func upNodes(n int) []rebalance.Node {
 	nodes := make([]rebalance.Node, n)
 	for i := range nodes {
-		nodes[i] = rebalance.Node{Node: ring.Node{ID: fmt.Sprint("id", i), Name: fmt.Sprint("n", i)}, Up: true}
+		nodes[i] = rebalance.Node{ID: fmt.Sprint("id", i), Name: fmt.Sprint("n", i), Up: true}
 	}
 	return nodes
 }

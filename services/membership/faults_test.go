@@ -200,8 +200,7 @@ func TestOneWayCutIsBridgedByIndirectProbes(t *testing.T) {
 	simulate(t, func(c *cluster) {
 		nodes := c.form(3)
 		c.net.Cut("n0", "n1")
-		time.Sleep(time.Minute)
-		synctest.Wait()
+		synctest.Sleep(time.Minute)
 		require.True(c, agreeAlive(nodes))
 		for _, n := range nodes {
 			require.EqualValues(c, 1, n.view(n).GetIncarnation(), "%s had to refute a suspicion", n.host)

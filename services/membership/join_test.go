@@ -18,8 +18,7 @@ func TestThreeMembersMeetWithoutWaitingForAProbe(t *testing.T) {
 		for _, host := range []string{"c", "b", "a"} { // the seed comes last
 			c.add(host, "a:1").start()
 		}
-		time.Sleep(100 * time.Millisecond)
-		synctest.Wait()
+		synctest.Sleep(100 * time.Millisecond)
 		require.True(c, agreeAlive(c.nodes))
 
 		res, err := c.nodes[0].api.ListMembers(c.Context(), &membershipv1.ListMembersRequest{})

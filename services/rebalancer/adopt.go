@@ -18,7 +18,7 @@ func (s *Service) Adopt(ctx context.Context, req *rebalancerv1.AdoptRequest) (*r
 		return nil, refusal("this node knows no ring to adopt: --join it to the cluster, or form one with `braid cluster init`")
 	}
 	find := func(ctx context.Context) (string, error) { return s.findAdopter(ctx, req.GetNode()) }
-	return onHolder(ctx, s, succession, find, req, (*tenure).adopt, client.Adopt)
+	return s.onHolder(ctx, succession, find, req, (*tenure).adopt, client.Adopt)
 }
 
 // findAdopter names the lease holder in the etcd of the given node. With none given it takes the

@@ -10,7 +10,6 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"connectrpc.com/connect/v2"
 	"connectrpc.com/connect/v2/connectinprocess"
@@ -182,12 +181,6 @@ func (c *cluster) holders() []string {
 	}
 	slices.Sort(ids)
 	return slices.Compact(ids)
-}
-
-// idle lets simulated time pass.
-func idle(d time.Duration) {
-	time.Sleep(d)
-	synctest.Wait()
 }
 
 func (n *node) Members() (members []*membershipv1.Member) {

@@ -38,7 +38,7 @@ func (s *Service) Init(ctx context.Context, req *rebalancerv1.InitRequest) (*reb
 	if current, err := s.formedRing(); err == nil {
 		return &rebalancerv1.InitResponse{Topology: current.Proto()}, nil
 	}
-	res, err := onHolder(ctx, s, cmp.Or(req.GetWait().AsDuration(), defaultInitWait), s.findFounder, req, (*tenure).init, client.Init)
+	res, err := s.onHolder(ctx, cmp.Or(req.GetWait().AsDuration(), defaultInitWait), s.findFounder, req, (*tenure).init, client.Init)
 	if err != nil {
 		return nil, err
 	}

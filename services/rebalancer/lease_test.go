@@ -2,6 +2,7 @@ package rebalancer_test
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"connectrpc.com/connect/v2"
@@ -34,7 +35,7 @@ func TestOnlyInitFormsAClusterAndOnlyOnce(t *testing.T) {
 		requireRefused(t, err, connect.CodeFailedPrecondition, "braid cluster init")
 
 		c.start(nil, "c")
-		idle(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.True(t, c.current().IsZero())
 		require.Equal(t, "braid cluster init", c.status("a").GetFindings()[0].GetCommand())
 
@@ -101,7 +102,7 @@ func TestTheNextHolderCompletesAFormationWithTheSameFounders(t *testing.T) {
 		c.kill("r1")
 		c.start(nil, "d")
 		c.refuse("FormVnode", false)
-		idle(5 * time.Second)
+		synctest.Sleep(5 * time.Second)
 		require.False(t, c.current().Forming())
 		require.Equal(t, begun.Vnodes(), c.current().Vnodes())
 		require.Equal(t, []string{"a", "b", "c"}, c.holders())
@@ -118,11 +119,11 @@ func TestAFormationOutlivesAMinorityOfItsFounders(t *testing.T) {
 
 		c.kill("b", "c")
 		c.refuse("FormVnode", false)
-		idle(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.True(t, c.current().Forming())
 
 		c.start(nil, "b", "c/wiped")
-		idle(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.False(t, c.current().Forming())
 		require.Equal(t, []string{"a", "b", "c/wiped"}, c.holders())
 	})
@@ -133,7 +134,7 @@ func TestAHolderThatMissedItsExpiryStandsDown(t *testing.T) {
 		c.etcd.ExpireLease()
 		_, err := c.via("r1").SetPaused(t.Context(), &rebalancerv1.SetPausedRequest{Paused: true})
 		require.NoError(t, err)
-		idle(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Equal(t, ring.Epoch{Counter: 2, Holder: "r2"}, c.current().Epoch())
 		for _, g := range c.groups {
 			require.Equal(t, c.current().Epoch(), g.epoch)
@@ -144,7 +145,7 @@ func TestAHolderThatMissedItsExpiryStandsDown(t *testing.T) {
 func TestTheHolderRepublishesAboveAnEpochThatOnlyAVnodeRemembers(t *testing.T) {
 	formed(t, "a b c", func(t *testing.T, c *cluster) {
 		c.edit(func() { c.groups[3].epoch = ring.Epoch{Counter: 7, Holder: "forgotten"} })
-		idle(10 * time.Second)
+		synctest.Sleep(10 * time.Second)
 		require.Equal(t, ring.Epoch{Counter: 8, Holder: "r1"}, c.current().Epoch())
 	})
 }
@@ -154,12 +155,12 @@ func TestAnEmptyEtcdIsRefilledOnlyOnceEnoughNodesAnswer(t *testing.T) {
 		before := c.current()
 		c.kill("a", "b")
 		c.etcd.Wipe()
-		idle(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.True(t, c.etcd.Backup().IsZero())
 		require.Contains(t, c.status("c").GetTrouble(), "too few nodes")
 
 		c.start(nil, "b")
-		idle(5 * time.Second)
+		synctest.Sleep(5 * time.Second)
 		require.Greater(t, c.etcd.Backup().Version(), before.Version())
 		require.Equal(t, before.Vnodes(), c.etcd.Backup().Vnodes())
 	})
@@ -168,7 +169,7 @@ func TestAnEmptyEtcdIsRefilledOnlyOnceEnoughNodesAnswer(t *testing.T) {
 func TestAdoptionLeavesOneWriterWhileBothEtcdsRun(t *testing.T) {
 	formed(t, "a b c", func(t *testing.T, c *cluster) {
 		c.start(etcdtest.New("second"), "r3")
-		idle(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Equal(t, "first", c.current().Etcd(), "nothing adopts by itself")
 		_, err := c.via("r1").Adopt(t.Context(), &rebalancerv1.AdoptRequest{})
 		requireRefused(t, err, connect.CodeFailedPrecondition, "adopt NODE")
@@ -181,7 +182,7 @@ func TestAdoptionLeavesOneWriterWhileBothEtcdsRun(t *testing.T) {
 		_, err = c.via("r1").SetPaused(t.Context(), &rebalancerv1.SetPausedRequest{Paused: true})
 		require.NoError(t, err, "a rebalancer that stands by passes commands on")
 		adopted := c.current()
-		idle(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Equal(t, adopted, c.current())
 		require.EqualValues(t, 1, adopted.Epoch().Era())
 	})
@@ -191,7 +192,7 @@ func TestAHolderDoesNotOutbidAnAdoptionInProgress(t *testing.T) {
 	formed(t, "a b c", func(t *testing.T, c *cluster) {
 		before := c.current()
 		c.edit(func() { c.groups[1].epoch = before.Epoch().NextEra("elsewhere") })
-		idle(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Equal(t, before, c.current())
 		require.Contains(t, c.status("a").GetTrouble(), "braid cluster adopt")
 

@@ -2,6 +2,7 @@ package rebalancer_test
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"connectrpc.com/connect/v2"
@@ -29,14 +30,14 @@ func TestANewNodeIsUsedOnceThePlanHasSettled(t *testing.T) {
 	formed(t, "a b c", func(t *testing.T, c *cluster) {
 		for range 5 {
 			c.start(nil, "d")
-			idle(rebalancer.DefaultSettleAfter / 2)
+			synctest.Sleep(rebalancer.DefaultSettleAfter / 2)
 			c.kill("d")
-			idle(5 * time.Second)
+			synctest.Sleep(5 * time.Second)
 		}
 		require.NotContains(t, c.holders(), "d", "a flapping node gets nothing")
 
 		c.start(nil, "d")
-		idle(3 * rebalancer.DefaultSettleAfter)
+		synctest.Sleep(3 * rebalancer.DefaultSettleAfter)
 		require.Contains(t, c.holders(), "d")
 		for _, n := range c.status("a").GetNodes() {
 			require.InDelta(t, 2, n.GetVnodesLed(), 1, "leadership is spread")
@@ -49,7 +50,7 @@ func TestApplyStopsAtAFailureAndResumesWhenRunAgain(t *testing.T) {
 		_, err := c.via("r2").SetPaused(t.Context(), &rebalancerv1.SetPausedRequest{Paused: true})
 		require.NoError(t, err)
 		c.start(nil, "d")
-		idle(5 * time.Minute)
+		synctest.Sleep(5 * time.Minute)
 		require.NotContains(t, c.holders(), "d")
 		c.requireHealth("a", rebalancerv1.Health_HEALTH_HEALTHY, "braid cluster resume")
 		plan, err := c.via("r2").Plan(t.Context(), &rebalancerv1.PlanRequest{})
@@ -87,7 +88,7 @@ func TestOneReplicaGrowsToThreeInPlace(t *testing.T) {
 		c.requireHealth("a", rebalancerv1.Health_HEALTH_HEALTHY, "braid cluster policy --replicas 3")
 		_, err = c.via("r1").SetPolicy(t.Context(), request)
 		require.NoError(t, err)
-		idle(5 * time.Second)
+		synctest.Sleep(5 * time.Second)
 		for _, v := range c.status("a").GetVnodes() {
 			require.ElementsMatch(t, []string{"a", "b", "c"}, v.GetVoters())
 		}
@@ -112,13 +113,13 @@ func TestALiveNodeIsRemovedOnlyOnceItIsDrained(t *testing.T) {
 
 		_, err = client.Drain(t.Context(), &rebalancerv1.DrainRequest{Node: "a", Cancel: true})
 		require.NoError(t, err)
-		idle(2 * rebalancer.DefaultSettleAfter)
+		synctest.Sleep(2 * rebalancer.DefaultSettleAfter)
 		require.Contains(t, c.holders(), "a")
 
 		c.edit(func() { c.segments = nil })
 		_, err = client.Drain(t.Context(), drain)
 		require.NoError(t, err)
-		idle(time.Second)
+		synctest.Sleep(time.Second)
 		c.requireHealth("b", rebalancerv1.Health_HEALTH_HEALTHY, "braid cluster remove a")
 		_, err = client.Remove(t.Context(), remove)
 		require.NoError(t, err)
@@ -130,26 +131,26 @@ func TestALiveNodeIsRemovedOnlyOnceItIsDrained(t *testing.T) {
 func TestADeadNodeIsReplacedOnceThatIsDueSafeAndPossible(t *testing.T) {
 	formed(t, "a b c", func(t *testing.T, c *cluster) {
 		c.kill("a")
-		idle(2 * rebalancer.DefaultReplaceAfter)
+		synctest.Sleep(2 * rebalancer.DefaultReplaceAfter)
 		require.Equal(t, ring.Active, c.current().State("a"), "no node could take its place")
 		c.requireHealth("b", rebalancerv1.Health_HEALTH_DEGRADED, "braid cluster remove a")
 
 		c.edit(func() { c.segments = map[string]*replicationv1.NodeLoad{"a": {Copies: 1, Indispensable: 1}} })
 		c.start(nil, "d")
-		idle(time.Minute)
+		synctest.Sleep(time.Minute)
 		require.Equal(t, ring.Active, c.current().State("a"), "it has the only copy of a segment")
 		_, err := c.via("r1").Remove(t.Context(), &rebalancerv1.RemoveRequest{Node: "a"})
 		requireRefused(t, err, connect.CodeFailedPrecondition, "braid cluster recover a")
 
 		c.edit(func() { c.segments = nil })
-		idle(5 * time.Second)
+		synctest.Sleep(5 * time.Second)
 		require.Equal(t, []string{"b", "c", "d"}, c.holders())
 
 		c.start(nil, "e")
 		c.kill("b")
-		idle(rebalancer.DefaultReplaceAfter - 5*time.Second)
+		synctest.Sleep(rebalancer.DefaultReplaceAfter - 5*time.Second)
 		require.Equal(t, ring.Active, c.current().State("b"))
-		idle(10 * time.Second)
+		synctest.Sleep(10 * time.Second)
 		require.Equal(t, []string{"c", "d", "e"}, c.holders())
 	})
 }
@@ -158,7 +159,7 @@ func TestANameThatReturnsOnAWipedDiskReplacesItsFormerSelfAtOnce(t *testing.T) {
 	formed(t, "a b c", func(t *testing.T, c *cluster) {
 		c.kill("a")
 		c.start(nil, "a/wiped")
-		idle(5 * time.Second)
+		synctest.Sleep(5 * time.Second)
 		require.Equal(t, []string{"a/wiped", "b", "c"}, c.holders())
 		require.Len(t, c.status("b").GetNodes(), 3)
 	})
@@ -168,7 +169,7 @@ func TestOnlyAConfirmedRecoveryGivesUpOnAMajority(t *testing.T) {
 	formed(t, "a b c", func(t *testing.T, c *cluster) {
 		c.kill("a", "b")
 		c.start(nil, "d", "e")
-		idle(2 * rebalancer.DefaultReplaceAfter)
+		synctest.Sleep(2 * rebalancer.DefaultReplaceAfter)
 		c.requireHealth("c", rebalancerv1.Health_HEALTH_UNAVAILABLE, "braid cluster recover a b")
 		_, err := c.via("r2").Remove(t.Context(), &rebalancerv1.RemoveRequest{Node: "a"})
 		requireRefused(t, err, connect.CodeFailedPrecondition, "no quorum")
@@ -187,7 +188,7 @@ func TestOnlyAConfirmedRecoveryGivesUpOnAMajority(t *testing.T) {
 		request.Confirm = true
 		_, err = c.via("r2").Recover(t.Context(), request)
 		require.NoError(t, err)
-		idle(5 * time.Second)
+		synctest.Sleep(5 * time.Second)
 		require.Equal(t, []string{"c", "d", "e"}, c.holders())
 		require.Equal(t, rebalancerv1.Health_HEALTH_HEALTHY, c.status("c").GetHealth())
 	})
@@ -226,7 +227,7 @@ func TestAbortingAReshardUndoesASplitUnlessItWasReleased(t *testing.T) {
 			c.refuse("AbortSplit", true)
 			_, err := c.via("r2").Reshard(t.Context(), &rebalancerv1.ReshardRequest{Vnodes: 16})
 			require.NoError(t, err)
-			idle(time.Second)
+			synctest.Sleep(time.Second)
 			split, pending := c.current().Pending()
 			require.True(t, pending)
 			_, err = c.via("r2").AbortReshard(t.Context(), &rebalancerv1.AbortReshardRequest{})
@@ -238,7 +239,7 @@ func TestAbortingAReshardUndoesASplitUnlessItWasReleased(t *testing.T) {
 					c.groups[split.Source].decide(split.Target.ID, true)
 				}
 			})
-			idle(time.Minute)
+			synctest.Sleep(time.Minute)
 			require.Len(t, c.holders(), 3)
 			require.Len(t, c.current().Vnodes(), vnodes)
 			require.False(t, c.status("a").GetSplitting())

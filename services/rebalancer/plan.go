@@ -34,7 +34,7 @@ func (s *Service) Plan(ctx context.Context, _ *rebalancerv1.PlanRequest) (*rebal
 
 // Apply implements RebalancerService.
 func (s *Service) Apply(ctx context.Context, req *rebalancerv1.ApplyRequest) (*rebalancerv1.ApplyResponse, error) {
-	return onWriter(ctx, s, req, (*tenure).apply, client.Apply)
+	return s.onWriter(ctx, req, (*tenure).apply, client.Apply)
 }
 
 func (t *tenure) apply(ctx context.Context, _ *rebalancerv1.ApplyRequest) (*rebalancerv1.ApplyResponse, error) {

@@ -13,7 +13,7 @@ import (
 
 // Recover implements RebalancerService.
 func (s *Service) Recover(ctx context.Context, req *rebalancerv1.RecoverRequest) (*rebalancerv1.RecoverResponse, error) {
-	return onWriter(ctx, s, req, (*tenure).recover, client.Recover)
+	return s.onWriter(ctx, req, (*tenure).recover, client.Recover)
 }
 
 func (t *tenure) recover(ctx context.Context, req *rebalancerv1.RecoverRequest) (*rebalancerv1.RecoverResponse, error) {

@@ -16,7 +16,7 @@ import (
 
 // Drain implements RebalancerService.
 func (s *Service) Drain(ctx context.Context, req *rebalancerv1.DrainRequest) (*rebalancerv1.DrainResponse, error) {
-	return onWriter(ctx, s, req, (*tenure).drain, client.Drain)
+	return s.onWriter(ctx, req, (*tenure).drain, client.Drain)
 }
 
 func (t *tenure) drain(ctx context.Context, req *rebalancerv1.DrainRequest) (*rebalancerv1.DrainResponse, error) {
@@ -50,7 +50,7 @@ func checkRoom(picture *survey.Survey, leaver rebalance.Node) error {
 
 // Remove implements RebalancerService.
 func (s *Service) Remove(ctx context.Context, req *rebalancerv1.RemoveRequest) (*rebalancerv1.RemoveResponse, error) {
-	return onWriter(ctx, s, req, (*tenure).remove, client.Remove)
+	return s.onWriter(ctx, req, (*tenure).remove, client.Remove)
 }
 
 func (t *tenure) remove(ctx context.Context, req *rebalancerv1.RemoveRequest) (*rebalancerv1.RemoveResponse, error) {

@@ -27,7 +27,7 @@ type client = rebalancerv1connect.RebalancerServiceClient
 type method[On, Req, Res any] = func(On, context.Context, Req) (Res, error)
 
 // onWriter runs a command on the ring's writer, once that has taken over a formed ring.
-func onWriter[Req, Res any](ctx context.Context, s *Service, req Req, run method[*tenure, Req, Res], forward method[client, Req, Res]) (res Res, err error) {
+func (s *Service) onWriter[Req, Res any](ctx context.Context, req Req, run method[*tenure, Req, Res], forward method[client, Req, Res]) (res Res, err error) {
 	if _, err := s.formedRing(); err != nil {
 		return res, err
 	}
@@ -40,12 +40,12 @@ func onWriter[Req, Res any](ctx context.Context, s *Service, req Req, run method
 		}
 		return run(t, ctx, req)
 	}
-	return onHolder(ctx, s, succession, s.findWriter, req, asWriter, forward)
+	return s.onHolder(ctx, succession, s.findWriter, req, asWriter, forward)
 }
 
 // onHolder runs a command on the node that find names, and keeps trying for patience while that
 // fails for a reason that may pass.
-func onHolder[Req, Res any](ctx context.Context, s *Service, patience time.Duration, find func(context.Context) (string, error),
+func (s *Service) onHolder[Req, Res any](ctx context.Context, patience time.Duration, find func(context.Context) (string, error),
 	req Req, run method[*tenure, Req, Res], forward method[client, Req, Res],
 ) (Res, error) {
 	attempt := func(holder string) (res Res, err error) {

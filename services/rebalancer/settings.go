@@ -21,7 +21,7 @@ func (t *tenure) set(ctx context.Context, edit func(*ring.Settings)) error {
 
 // SetPaused implements RebalancerService.
 func (s *Service) SetPaused(ctx context.Context, req *rebalancerv1.SetPausedRequest) (*rebalancerv1.SetPausedResponse, error) {
-	return onWriter(ctx, s, req, (*tenure).setPaused, client.SetPaused)
+	return s.onWriter(ctx, req, (*tenure).setPaused, client.SetPaused)
 }
 
 func (t *tenure) setPaused(ctx context.Context, req *rebalancerv1.SetPausedRequest) (*rebalancerv1.SetPausedResponse, error) {
@@ -30,7 +30,7 @@ func (t *tenure) setPaused(ctx context.Context, req *rebalancerv1.SetPausedReque
 
 // SetPolicy implements RebalancerService.
 func (s *Service) SetPolicy(ctx context.Context, req *rebalancerv1.SetPolicyRequest) (*rebalancerv1.SetPolicyResponse, error) {
-	return onWriter(ctx, s, req, (*tenure).setPolicy, client.SetPolicy)
+	return s.onWriter(ctx, req, (*tenure).setPolicy, client.SetPolicy)
 }
 
 func (t *tenure) setPolicy(ctx context.Context, req *rebalancerv1.SetPolicyRequest) (*rebalancerv1.SetPolicyResponse, error) {

@@ -30,7 +30,7 @@ func (s *Service) Reshard(ctx context.Context, req *rebalancerv1.ReshardRequest)
 	if err := checkVnodeCount(req.GetVnodes()); err != nil {
 		return nil, err
 	}
-	return onWriter(ctx, s, req, (*tenure).reshard, client.Reshard)
+	return s.onWriter(ctx, req, (*tenure).reshard, client.Reshard)
 }
 
 func (t *tenure) reshard(ctx context.Context, req *rebalancerv1.ReshardRequest) (*rebalancerv1.ReshardResponse, error) {
@@ -44,7 +44,7 @@ func (t *tenure) reshard(ctx context.Context, req *rebalancerv1.ReshardRequest) 
 
 // AbortReshard implements RebalancerService.
 func (s *Service) AbortReshard(ctx context.Context, req *rebalancerv1.AbortReshardRequest) (*rebalancerv1.AbortReshardResponse, error) {
-	return onWriter(ctx, s, req, (*tenure).abortReshard, client.AbortReshard)
+	return s.onWriter(ctx, req, (*tenure).abortReshard, client.AbortReshard)
 }
 
 func (t *tenure) abortReshard(ctx context.Context, _ *rebalancerv1.AbortReshardRequest) (*rebalancerv1.AbortReshardResponse, error) {

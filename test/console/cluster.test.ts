@@ -3,7 +3,7 @@ import { test } from "node:test";
 
 import type { TopologyJson } from "braid-sdk/topology/v1/topology_pb";
 
-import { Cluster, answer, browse, kill, see } from "./harness.js";
+import { Cluster, answer, browse, kill, see } from "./harness.ts";
 
 test("the cluster page follows nodes as they join and die", async (t) => {
   const cluster = new Cluster(t);

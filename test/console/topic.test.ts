@@ -4,7 +4,7 @@ import { type TestContext, test } from "node:test";
 import type { DescribeTopicResponseJson, SegmentJson } from "braid-sdk/log/v1/topic_pb";
 import type { Page } from "playwright-core";
 
-import { Cluster, answer, browse, see } from "./harness.js";
+import { Cluster, answer, browse, see } from "./harness.ts";
 
 async function withOrders(t: TestContext, visit: (page: Page, cluster: Cluster) => Promise<void>): Promise<void> {
   const cluster = new Cluster(t);

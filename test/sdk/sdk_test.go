@@ -37,12 +37,12 @@ func shell(t *testing.T, dir, script string, env ...string) string {
 func TestTheInstalledPackagesWork(t *testing.T) {
 	for _, sdk := range []struct{ name, install, command string }{{
 		name: "typescript",
-		// Compiling here checks the types that the package ships.
+		// tsc checks the types that the package ships.
 		install: `cp "$ROOT"/{sdk/typescript/examples,bench/sdk,test/sdk/testdata}/*.ts .
 			echo '{"type": "module"}' > package.json
 			npm install --prefer-offline --no-audit --no-fund "$ROOT"/dist/sdk/*.tgz
-			"$ROOT"/node_modules/.bin/tsc --strict --skipLibCheck --module nodenext --typeRoots "$ROOT"/node_modules/@types --types node *.ts`,
-		command: "exec node PROGRAM.js",
+			"$ROOT"/node_modules/.bin/tsc --noEmit --strict --skipLibCheck --module nodenext --typeRoots "$ROOT"/node_modules/@types --types node *.ts`,
+		command: "exec node PROGRAM.ts",
 	}, {
 		name: "python",
 		// With no index, pip fails unless the tools' gRPC meets the wheel's requirements.

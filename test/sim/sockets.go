@@ -20,12 +20,12 @@ type sockets struct {
 }
 
 func (s *sockets) Listen(addr string) (net.Listener, error) {
-	l, err := own(s, func() (net.Listener, error) { return s.Host.Listen(addr) })
+	l, err := s.own(func() (net.Listener, error) { return s.Host.Listen(addr) })
 	return listener{l, s}, err
 }
 
 func (s *sockets) Dial(ctx context.Context, addr string) (net.Conn, error) {
-	return own(s, func() (net.Conn, error) { return s.Host.Dial(ctx, addr) })
+	return s.own(func() (net.Conn, error) { return s.Host.Dial(ctx, addr) })
 }
 
 type listener struct {
@@ -33,10 +33,10 @@ type listener struct {
 	sockets *sockets
 }
 
-func (l listener) Accept() (net.Conn, error) { return own(l.sockets, l.Listener.Accept) }
+func (l listener) Accept() (net.Conn, error) { return l.sockets.own(l.Listener.Accept) }
 
 // own opens a socket for a process that is alive.
-func own[S io.Closer](s *sockets, open func() (S, error)) (S, error) {
+func (s *sockets) own[S io.Closer](open func() (S, error)) (S, error) {
 	var none S
 	s.mu.Lock()
 	closed := s.closed

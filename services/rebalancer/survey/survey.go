@@ -64,9 +64,7 @@ func roster(dir Directory, current ring.Topology) map[string]rebalance.Node {
 		nodes[n.ID] = rebalance.Node{Node: n}
 	}
 	for _, m := range dir.Hosting(membershipv1.Service_SERVICE_REPLICATION) {
-		nodes[m.GetId()] = rebalance.Node{Node: ring.Node{
-			ID: m.GetId(), Name: m.GetName(), State: current.State(m.GetId()), Attributes: m.GetAttributes(),
-		}}
+		nodes[m.GetId()] = rebalance.Node{ID: m.GetId(), Name: m.GetName(), State: current.State(m.GetId()), Attributes: m.GetAttributes()}
 	}
 	return nodes
 }

@@ -29,12 +29,12 @@ func (s *Service) cluster() cluster {
 	topology, _ := s.Directory.Ring()
 	cl := cluster{topology: topology, nodes: map[string]node{}}
 	for _, n := range topology.Nodes() {
-		cl.nodes[n.ID] = node{Node: placement.Node{ID: n.ID, Attributes: n.Attributes}, name: n.Name, state: n.State}
+		cl.nodes[n.ID] = node{ID: n.ID, Attributes: n.Attributes, name: n.Name, state: n.State}
 	}
 	for _, m := range s.Directory.Members() {
 		if slices.Contains(m.GetServices(), membershipv1.Service_SERVICE_REPLICATION) {
 			cl.nodes[m.GetId()] = node{
-				Node: placement.Node{ID: m.GetId(), Attributes: m.GetAttributes()}, name: m.GetName(), address: m.GetClientAddress(),
+				ID: m.GetId(), Attributes: m.GetAttributes(), name: m.GetName(), address: m.GetClientAddress(),
 				state: topology.State(m.GetId()), alive: m.GetStatus() != membershipv1.Status_STATUS_DEAD,
 			}
 		}

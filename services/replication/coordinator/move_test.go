@@ -32,7 +32,7 @@ func TestAMoveAddsAndFillsACopyBeforeItRemovesOne(t *testing.T) {
 	change, _ = next("ABCD")
 	require.Equal(t, []string{"a"}, change.GetRemove())
 
-	s.nodes["d"] = node{Node: placement.Node{ID: "d"}}
+	s.nodes["d"] = node{ID: "d"}
 	change, _ = next("ABCD")
 	require.Nil(t, change, "a segment whose new copy is on a dead node")
 }

@@ -18,9 +18,9 @@ type scene struct {
 }
 
 func newScene(ids string) *scene {
-	s := &scene{cluster: cluster{nodes: map[string]node{}}, pulses: map[string]*replicationv1.NodeStatus{}}
+	s := &scene{nodes: map[string]node{}, pulses: map[string]*replicationv1.NodeStatus{}}
 	for id := range strings.SplitSeq(ids, "") {
-		s.nodes[id] = node{Node: placement.Node{ID: id}, name: id, alive: true}
+		s.nodes[id] = node{ID: id, name: id, alive: true}
 		s.pulses[id] = &replicationv1.NodeStatus{Boot: "boot of " + id}
 	}
 	return s

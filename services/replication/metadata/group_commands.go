@@ -22,7 +22,7 @@ type groupDraft struct {
 
 func (d *draft) applyToGroup(cmd *replicationv1.GroupCommand) error {
 	i, exists := d.groupIndex(cmd.GetGroup())
-	g := &groupDraft{Group: Group{Name: cmd.GetGroup(), Committed: d.Floor}, topic: &d.Topic, created: !exists}
+	g := &groupDraft{Name: cmd.GetGroup(), Committed: d.Floor, topic: &d.Topic, created: !exists}
 	if exists {
 		g.Group = *d.Groups[i]
 		g.Members, g.Holdings = slices.Clone(g.Members), slices.Clone(g.Holdings)

@@ -14,7 +14,7 @@ import (
 	"sync"
 
 	"connectrpc.com/connect/v2"
-	"github.com/tidwall/btree"
+	"github.com/tidwall/btree/v2"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/braid/braid/internal/fault"
@@ -149,10 +149,7 @@ func (s *state) remember(request string) {
 }
 
 // named is nil for a topic that does not exist.
-func (s *state) named(name string) *Topic {
-	topic, _ := s.topics.Get(name)
-	return topic
-}
+func (s *state) named(name string) *Topic { return s.topics.Get(name) }
 
 func (s *state) find(name string, id uint64) (*Topic, error) {
 	topic := s.named(name)
@@ -200,7 +197,7 @@ func (m *Machine) Changed(topic *Topic) <-chan struct{} {
 func (m *Machine) Topics() []*Topic {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return m.topics.Values()
+	return slices.Collect(m.topics.Values())
 }
 
 // Page lists, by name, up to limit topics whose names follow after and begin with prefix.
@@ -211,13 +208,12 @@ func (m *Machine) Page(arc keyspace.Span, prefix, after string, limit int) (page
 	if err := m.owns(arc); err != nil {
 		return nil, err
 	}
-	m.topics.Ascend(max(prefix, after+"\x00"), func(name string, topic *Topic) bool {
-		wanted := len(page) < limit && strings.HasPrefix(name, prefix)
-		if wanted {
-			page = append(page, topic.Info)
+	for name, topic := range m.topics.Ascend(max(prefix, after+"\x00")) {
+		if len(page) >= limit || !strings.HasPrefix(name, prefix) {
+			break
 		}
-		return wanted
-	})
+		page = append(page, topic.Info)
+	}
 	return page, nil
 }
 

@@ -26,7 +26,7 @@ func (m *Machine) FrozenParts(target uint32) []*replicationv1.VnodeState {
 	}
 	part := &replicationv1.VnodeState{Requests: slices.Clone(m.requests)}
 	parts, size := []*replicationv1.VnodeState{part}, 0
-	for _, topic := range m.topics.Values() {
+	for topic := range m.topics.Values() {
 		if !m.frozen(topic.Name()) {
 			continue
 		}

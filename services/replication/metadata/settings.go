@@ -33,7 +33,7 @@ func newTopic(info *logv1.Topic) (*Topic, error) {
 	if err := ValidateName("topic", info.GetName()); err != nil {
 		return nil, err
 	}
-	d := &draft{Topic: Topic{Info: info, Version: 1}}
+	d := &draft{Info: info, Version: 1}
 	given := info.GetSettings()
 	info.Settings = &logv1.TopicSettings{MinRanges: proto.Uint32(1), MaxRanges: proto.Uint32(DefaultMaxRanges)}
 	if err := d.update(given); err != nil {

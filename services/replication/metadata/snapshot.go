@@ -25,7 +25,7 @@ func (m *Machine) Snapshot() ([]byte, error) {
 		Lo: m.arc.Lo, Hi: m.arc.Hi, Dormant: m.dormant,
 		Removals: m.listRemovals(len(m.removals)), Split: m.split, Released: m.released, Requests: m.requests,
 	}
-	for _, topic := range m.topics.Values() {
+	for topic := range m.topics.Values() {
 		stored.Topics = append(stored.Topics, topic.stored())
 	}
 	return proto.MarshalOptions{Deterministic: true}.Marshal(stored)

@@ -1,6 +1,8 @@
 package metadata
 
 import (
+	"slices"
+
 	"connectrpc.com/connect/v2"
 	"google.golang.org/protobuf/proto"
 
@@ -83,7 +85,7 @@ func (m *Machine) release(target uint32) {
 	if m.split.GetTarget() != target || m.split.GetReleased() {
 		return
 	}
-	for _, name := range m.topics.Keys() {
+	for _, name := range slices.Collect(m.topics.Keys()) {
 		if m.frozen(name) {
 			m.put(name, nil)
 		}
@@ -107,7 +109,7 @@ func (m *Machine) abort(target uint32) {
 // its readers would skip the missing segments unawares.
 func (m *Machine) activate() {
 	m.dormant = false
-	for _, topic := range m.topics.Values() {
+	for _, topic := range slices.Collect(m.topics.Values()) {
 		if topic.partial {
 			m.put(topic.Name(), nil)
 		}
@@ -120,7 +122,7 @@ const lostChanges = 1 << 32
 // skipLostChanges passes over the segment numbers and versions that a lost majority may have used.
 // Nodes remember them, and would refuse a new copy as one that they have deleted.
 func (m *Machine) skipLostChanges() {
-	for _, topic := range m.topics.Values() {
+	for _, topic := range slices.Collect(m.topics.Values()) {
 		next := *topic
 		next.Version += lostChanges
 		next.lastSegment += lostChanges
@@ -137,7 +139,7 @@ func (m *Machine) confine(c *replicationv1.Confine) {
 		m.split = nil
 	}
 	m.arc = keyspace.Span{Lo: c.GetLo(), Hi: c.GetHi()}
-	for _, name := range m.topics.Keys() {
+	for _, name := range slices.Collect(m.topics.Keys()) {
 		if !m.arc.Covers(nameSpan(name)) {
 			m.put(name, nil)
 		}

@@ -72,7 +72,7 @@ func newLead(p *Primary, req *replicationv1.LeadRequest) (*lead, error) {
 		return nil, errClosed
 	}
 	for _, node := range req.GetNodes()[1:] {
-		l.feeds = append(l.feeds, &feed{lead: l, node: node, sent: spec.Base, copyProgress: copyProgress{synced: spec.Base}})
+		l.feeds = append(l.feeds, &feed{lead: l, node: node, sent: spec.Base, synced: spec.Base})
 	}
 	l.mark.Advance(spec.Base)
 	l.writer, err = p.Store.Create(spec, l.synced)

@@ -27,7 +27,7 @@ type peerClient = replicationv1connect.PeerVnodeServiceClient
 
 func (s steward) RaiseEpoch(ctx context.Context, req *replicationv1.RaiseEpochRequest) (*replicationv1.RaiseEpochResponse, error) {
 	res := &replicationv1.RaiseEpochResponse{}
-	return steer(ctx, s.Host, req, res, peerClient.RaiseEpoch, func(r *replica) step {
+	return s.steer(ctx, req, res, peerClient.RaiseEpoch, func(r *replica) step {
 		res.Status = r.status()
 		return step{done: true}
 	})
@@ -37,7 +37,7 @@ func (s steward) AddReplica(ctx context.Context, req *replicationv1.AddReplicaRe
 	if req.Node == "" {
 		return nil, connect.NewError(connect.CodeInvalidArgument, "node must name the node that is to get a replica")
 	}
-	return steer(ctx, s.Host, req, &replicationv1.AddReplicaResponse{}, peerClient.AddReplica, func(r *replica) step {
+	return s.steer(ctx, req, &replicationv1.AddReplicaResponse{}, peerClient.AddReplica, func(r *replica) step {
 		return r.stepToAdd(req.Node, req.Promote)
 	})
 }
@@ -46,13 +46,13 @@ func (s steward) RemoveReplica(ctx context.Context, req *replicationv1.RemoveRep
 	if req.Node == "" || req.Node == req.Successor {
 		return nil, connect.NewError(connect.CodeInvalidArgument, "node must name the node that is to lose its replica, and differ from successor")
 	}
-	return steer(ctx, s.Host, req, &replicationv1.RemoveReplicaResponse{}, peerClient.RemoveReplica, func(r *replica) step {
+	return s.steer(ctx, req, &replicationv1.RemoveReplicaResponse{}, peerClient.RemoveReplica, func(r *replica) step {
 		return r.stepToRemove(req.Node, req.Successor)
 	})
 }
 
 func (s steward) TransferLeadership(ctx context.Context, req *replicationv1.TransferLeadershipRequest) (*replicationv1.TransferLeadershipResponse, error) {
-	return steer(ctx, s.Host, req, &replicationv1.TransferLeadershipResponse{}, peerClient.TransferLeadership, func(r *replica) step {
+	return s.steer(ctx, req, &replicationv1.TransferLeadershipResponse{}, peerClient.TransferLeadership, func(r *replica) step {
 		return r.stepToTransfer(req.Node)
 	})
 }

@@ -27,8 +27,8 @@ type guardedRequest interface {
 
 // steer takes a move's steps for as long as this node leads, and otherwise passes the call to the
 // leader. Each node that passes it on knows of a later term than the last, so it cannot go round.
-func steer[Req guardedRequest, Res any](
-	ctx context.Context, h *Host, req Req, res *Res,
+func (h *Host) steer[Req guardedRequest, Res any](
+	ctx context.Context, req Req, res *Res,
 	forward func(peerClient, context.Context, Req) (*Res, error), next func(*replica) step,
 ) (*Res, error) {
 	m := move{epoch: ring.EpochFromProto(req.GetEpoch()), next: next}

@@ -28,7 +28,7 @@ func refusal(reason logv1.Reason, coordinator string) error {
 
 func TestASearchFollowsOneHintAtOnceAndOtherwiseGoesRoundTheNodes(t *testing.T) {
 	topology := halves(t)
-	r := &Router{Config: Config{Ring: func() (ring.Topology, bool) { return topology, true }, Leader: func(uint32) string { return "" }}}
+	r := &Router{Ring: func() (ring.Topology, bool) { return topology, true }, Leader: func(uint32) string { return "" }}
 	var s search
 	next := func() string {
 		_, node, err := r.choose(&logv1.RouteRequest{Topic: "t"}, &s)

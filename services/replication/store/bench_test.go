@@ -22,7 +22,7 @@ func openOnDisk(b *testing.B, dir string) *store.Store {
 	return s
 }
 
-func benchSpec(i int) store.Spec { return store.Spec{ID: store.ID{Topic: 1, Segment: uint64(i)}} }
+func benchSpec(i int) store.Spec { return store.Spec{Topic: 1, Segment: uint64(i)} }
 
 // feed appends n batches in turn to each of some copies, under back-pressure, and waits for all.
 func feed(b *testing.B, s *store.Store, copies, n int, template record.Batch) {

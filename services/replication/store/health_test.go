@@ -19,8 +19,7 @@ import (
 
 // settle gives the store's monitor time to look at the disk.
 func settle() {
-	time.Sleep(3 * time.Second)
-	synctest.Wait()
+	synctest.Sleep(3 * time.Second)
 }
 
 func TestFailedSyncEndsItsCopyButNotTheStore(t *testing.T) {

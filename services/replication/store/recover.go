@@ -69,7 +69,7 @@ func (r *replica) load() error {
 		return nil
 	}
 
-	found := recovery{summary: summary{end: position{offset: entry.Base}}, promised: entry.Bytes}
+	found := recovery{end: position{offset: entry.Base}, promised: entry.Bytes}
 	if entry.Is(inventory.Filed) {
 		r.store.slots <- struct{}{}
 		err := found.readFile(r)

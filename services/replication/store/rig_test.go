@@ -39,7 +39,7 @@ type segment struct {
 const recordsPerBatch = 2
 
 func newSegment(number uint64, valueSizes ...int) *segment {
-	g := &segment{Spec: store.Spec{ID: store.ID{Topic: 7, Segment: number}, TopicName: "orders", Base: 100, Assigned: 5}}
+	g := &segment{Topic: 7, Segment: number, TopicName: "orders", Base: 100, Assigned: 5}
 	for i, size := range valueSizes {
 		value := make([]byte, size)
 		_, _ = rand.NewChaCha8([32]byte{byte(number), byte(i), byte(i >> 8)}).Read(value)

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
+	"github.com/cenkalti/backoff/v7"
 
 	"github.com/braid/braid/internal/rpc"
 	replicationv1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
