@@ -130,10 +130,7 @@ func TestNoProcedureIsLeftOpen(t *testing.T) {
 			for who, credentials := range strangers {
 				walk(who, credentials, func(_ string, err error) bool { return connect.CodeOf(err) == connect.CodeUnauthenticated })
 			}
-			walk("a foreign certificate", foreignCertificate, func(_ string, err error) bool {
-				verdict, _ := errors.AsType[*connect.Error](err)
-				return err != nil && (verdict == nil || !verdict.IsRemote()) // it never gets as far as a verdict
-			})
+			walk("a foreign certificate", foreignCertificate, func(_ string, err error) bool { return err != nil && !rpc.Answered(err) })
 			walk("a token with no rights", a.client(token.Prefixes{}), func(procedure string, err error) bool {
 				return (connect.CodeOf(err) == connect.CodePermissionDenied) != slices.Contains(openToEveryToken, procedure)
 			})

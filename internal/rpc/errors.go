@@ -8,15 +8,23 @@ import (
 	"connectrpc.com/connect/v2"
 )
 
-// Relay turns a peer's error into the calling handler's own verdict, with the
-// same code, message and details. Connect would otherwise reduce it to a bare
-// internal error. Any other error is returned as it is.
+// Answered reports whether a call's error is the verdict of a handler, and not
+// a failure of the way there. Connect marks both as remote. But no cause crosses
+// the wire, and no handler chooses the code that Connect gives to a foreign reply.
+func Answered(err error) bool {
+	verdict, ok := errors.AsType[*connect.Error](err)
+	return ok && verdict.IsRemote() && verdict.Unwrap() == nil && verdict.Code() != connect.CodeUnknown
+}
+
+// Relay turns a call's error into the calling handler's own verdict, with the
+// same code, message, details and cause. Connect would otherwise reduce it to a
+// bare internal error. Any other error is returned as it is.
 func Relay(err error) error {
 	remote, ok := errors.AsType[*connect.Error](err)
 	if !ok || !remote.IsRemote() {
 		return err
 	}
-	own := connect.NewError(remote.Code(), remote.Message())
+	own := connect.NewError(remote.Code(), remote.Message()).WithCause(remote.Unwrap())
 	for _, detail := range remote.Details() {
 		own = own.WithDetail(detail)
 	}

@@ -3,6 +3,7 @@ package rpc_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -138,6 +139,32 @@ func TestBlackHoledStreamFailsWithinSecondsAndThePoolRecovers(t *testing.T) {
 		f.network.Heal()
 		_, err = f.who(t, rpc.Copy)
 		require.NoError(t, err)
+	})
+}
+
+func TestOnlyAHandlersVerdictIsAnAnswer(t *testing.T) {
+	simulate(t, func(t *testing.T, f fixture) {
+		missing := connect.Spec{Procedure: "/test.Service/Missing"}
+		require.True(t, rpc.Answered(f.pool.Client(rpc.Copy, f.target).CallUnary(t.Context(), missing, &message{}, &message{})))
+		require.True(t, rpc.Answered(f.pool.Local().CallUnary(t.Context(), missing, &message{}, &message{})))
+
+		website, err := rpc.Listen(rpc.ServerConfig{Network: f.network.Host("c"), Addr: "c:1"})
+		require.NoError(t, err)
+		defer website.Close()
+		go func() {
+			assert.NoError(t, website.Serve(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>") })))
+		}()
+		foreign := f.pool.Client(rpc.Copy, rpc.Target{Addr: "c:1"}).CallUnary(t.Context(), whoSpec, &message{}, &message{})
+
+		stream := f.echoing(t.Context(), t)
+		f.network.Cut("b", "a")
+		broken := stream.Receive(&message{})
+		_, undialled := f.who(t, rpc.Copy)
+		for _, err := range []error{foreign, broken, undialled} {
+			require.Error(t, err)
+			require.False(t, rpc.Answered(err), "%v", err)
+		}
+		require.ErrorAs(t, rpc.Relay(undialled), new(*rpc.DialError))
 	})
 }
 

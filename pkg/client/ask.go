@@ -112,7 +112,7 @@ func (q question[Response]) ask(ctx context.Context, c *Client) (none Response, 
 			asked, since = slices.DeleteFunc(asked, func(t rpc.Target) bool { return t == a.from }), time.Time{}
 			_, unsent := errors.AsType[*rpc.DialError](a.err)
 			unformed := Reason(a.err) == logv1.Reason_REASON_NOT_FORMED
-			if !answered(a.err) || unformed {
+			if !rpc.Answered(a.err) || unformed {
 				if unreachable[a.from] = a.err; c.entries.hopeless(len(unreachable)) {
 					return none, neverReached(unreachable)
 				}
@@ -160,7 +160,7 @@ func neverReached(failures map[rpc.Target]error) error {
 	errs := slices.Collect(maps.Values(failures))
 	causes := make([]string, len(errs))
 	for i, err := range errs {
-		if answered(err) {
+		if rpc.Answered(err) {
 			return err // the cluster is there, and says what it lacks
 		}
 		causes[i] = describe(err)

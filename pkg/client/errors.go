@@ -8,6 +8,7 @@ import (
 	"connectrpc.com/connect/v2"
 
 	"github.com/braid/braid/internal/fault"
+	"github.com/braid/braid/internal/rpc"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 )
 
@@ -47,15 +48,9 @@ func describe(err error) string {
 	return err.Error()
 }
 
-// answered reports whether err came from a process, and not from the way there.
-func answered(err error) bool {
-	verdict, ok := errors.AsType[*connect.Error](err)
-	return ok && verdict.IsRemote()
-}
-
 // final reports whether asking again, here or elsewhere, would bring the same error.
 func final(err error) bool {
-	if !answered(err) {
+	if !rpc.Answered(err) {
 		return false
 	}
 	switch connect.CodeOf(err) {
@@ -71,7 +66,7 @@ func final(err error) bool {
 
 // unsettled is the error of a call that changes something, and was not refused for good.
 func unsettled(err error) error {
-	if answered(err) {
+	if rpc.Answered(err) {
 		return err
 	}
 	return connect.Errorf(connect.CodeUnavailable, "the call got no answer (%s) and may have taken effect; look before repeating it", describe(err)).WithCause(err)

@@ -10,6 +10,7 @@ import (
 
 	"connectrpc.com/connect/v2"
 
+	"github.com/braid/braid/internal/rpc"
 	"github.com/braid/braid/pkg/cursor"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 )
@@ -214,5 +215,5 @@ func fenced(err error) bool {
 
 // refused is final, for calls that may also meet a limit of the group.
 func refused(err error) bool {
-	return final(err) || answered(err) && connect.CodeOf(err) == connect.CodeResourceExhausted
+	return final(err) || rpc.Answered(err) && connect.CodeOf(err) == connect.CodeResourceExhausted
 }

@@ -7,7 +7,7 @@ dependencies:
   - protobuf=6.33.5
   - mypy-protobuf=3.5.0
   - grpcio-status
-  - mypy=2.3
+  - mypy=1.20
   - types-protobuf
   - ruff=0.16
   - python-build

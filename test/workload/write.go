@@ -10,6 +10,7 @@ import (
 	"connectrpc.com/connect/v2"
 
 	"github.com/braid/braid/internal/notify"
+	"github.com/braid/braid/internal/rpc"
 	"github.com/braid/braid/pkg/client"
 	logv1 "github.com/braid/braid/pkg/gen/braid/log/v1"
 	"github.com/braid/braid/pkg/gen/braid/log/v1/logv1connect"
@@ -124,8 +125,7 @@ func passing(err error) bool {
 	case connect.CodeFailedPrecondition: // a node with a new disk has yet to meet the others
 		return client.Reason(err) == logv1.Reason_REASON_NOT_FORMED
 	default: // Connect gives a broken connection one of several codes
-		failure, ok := errors.AsType[*connect.Error](err)
-		return !ok || !failure.IsRemote()
+		return !rpc.Answered(err)
 	}
 }
 

@@ -7,6 +7,7 @@ package replicationv1connect
 import (
 	connect "connectrpc.com/connect/v2"
 	context "context"
+	errors "errors"
 	v1 "github.com/braid/braid/pkg/gen/braid/replication/v1"
 	sync "sync"
 )
@@ -116,16 +117,21 @@ func (s PeerRaftServiceInstallSnapshotClientStream) Send(req *v1.InstallSnapshot
 }
 
 // CloseAndReceive closes the request side of the stream and returns the single response message. It
-// reads the stream to completion to release its resources.
-func (s PeerRaftServiceInstallSnapshotClientStream) CloseAndReceive() (*v1.InstallSnapshotResponse, error) {
+// closes the stream before returning.
+func (s PeerRaftServiceInstallSnapshotClientStream) CloseAndReceive() (res *v1.InstallSnapshotResponse, err error) {
+	defer func() {
+		if closeErr := s.stream.Close(); closeErr != nil && !errors.Is(err, closeErr) {
+			res, err = nil, errors.Join(err, closeErr)
+		}
+	}()
 	if err := s.stream.CloseSend(); err != nil {
 		return nil, err
 	}
-	var res v1.InstallSnapshotResponse
-	if err := s.stream.Receive(&res); err != nil {
+	var msg v1.InstallSnapshotResponse
+	if err := s.stream.Receive(&msg); err != nil {
 		return nil, err
 	}
-	return &res, nil
+	return &msg, nil
 }
 
 // PeerRaftServiceHandler is an implementation of the braid.replication.v1.PeerRaftService service.
