@@ -15,6 +15,7 @@ import (
 	"github.com/braid/braid/pkg/placement"
 	"github.com/braid/braid/pkg/ring"
 	"github.com/braid/braid/test/sim"
+	"github.com/braid/braid/test/workload"
 )
 
 func setPolicy(c *sim.Cluster, change *rebalancerv1.PolicyChange) {
@@ -92,6 +93,23 @@ func TestALiveNodeIsRemovedOnlyOnceItsDiskIsEmpty(t *testing.T) {
 		c.Retire(leaver)
 		require.Empty(t, leaver.Disk.Files(sim.SegmentFiles))
 		c.Verify()
+	})
+}
+
+func TestDamageOnARemovedNodeLeavesTheClusterHealthy(t *testing.T) {
+	onStage(t, sim.Config{}, func(t *testing.T, s *stage) {
+		gone := s.followers[1]
+		s.sealEverywhere()
+		s.Join()
+		gone.Kill()
+		s.Retire(gone)
+		s.Eventually("its copies are rebuilt", func(ctx context.Context) error { return workload.Healthy(ctx, s.Conn()) })
+
+		require.Positive(t, damageFirstRecord(t, gone, sim.SegmentFiles))
+		require.NoError(t, gone.Start())
+		require.Positive(t, verifyNode(t, gone))
+		time.Sleep(longEnough)
+		require.NoError(t, workload.Healthy(t.Context(), s.Conn()))
 	})
 }
 

@@ -111,7 +111,8 @@ func (e evidence) judgeNode(f *findings, n *rebalancerv1.NodeSummary, outage boo
 	name, handle := n.GetName(), e.Handle(n.GetId())
 	holdings := count(n.GetVnodeReplicas(), "vnode replica", "") + " and " + count(n.GetSegmentCopies(), "segment copy", "segment copies")
 	empty := n.GetVnodeReplicas() == 0 && n.GetSegmentCopies() == 0
-	switch removed := n.GetState() == topologyv1.NodeState_NODE_STATE_REMOVED; {
+	removed := n.GetState() == topologyv1.NodeState_NODE_STATE_REMOVED
+	switch {
 	case removed && empty && e.holder() == n.GetId() && e.leases[n.GetId()].GetEtcdMembers() < 2:
 		f.add(healthy, "", "%s has been removed, but holds the lease. If it embeds etcd, `braid cluster adopt` another before stopping it.", name)
 	case removed && empty:
@@ -128,6 +129,9 @@ func (e evidence) judgeNode(f *findings, n *rebalancerv1.NodeSummary, outage boo
 		f.add(degraded, "remove "+handle, "%s is down. Start it, or if it is gone for good:", name)
 	case n.GetState() == topologyv1.NodeState_NODE_STATE_DRAINING:
 		f.add(healthy, "", "%s is draining: %s are left.", name, holdings)
+	}
+	if removed {
+		return // nothing relies on its disk, and nothing mends it
 	}
 	if n.GetTrouble() != "" {
 		f.add(degraded, "drain "+handle, "%s takes no writes: %s. Mend that, or:", name, n.GetTrouble())
