@@ -1,11 +1,13 @@
 package schedule
 
 import (
+	"slices"
 	"time"
 
 	rebalancerv1 "github.com/braid/braid/pkg/gen/braid/rebalancer/v1"
 	"github.com/braid/braid/pkg/gen/braid/replication/v1/replicationv1connect"
 	"github.com/braid/braid/pkg/gen/braid/topology/v1/topologyv1connect"
+	"github.com/braid/braid/pkg/ring"
 	"github.com/braid/braid/test/sim"
 )
 
@@ -72,6 +74,17 @@ func drain(t *Turn) {
 	case 1:
 		_, err = t.Rebalancer().Remove(t.Ctx, &rebalancerv1.RemoveRequest{Node: n.Name})
 		t.Notef("remove %s: %v", n, err)
+		t.replenish()
+	}
+}
+
+// replenish adds a node if too few are left. A node that is down can be removed though its drain
+// was refused, and the rebalancer then rightly waits for another.
+func (t *Turn) replenish() {
+	current := t.Ring()
+	active := slices.DeleteFunc(t.Nodes(), func(n *sim.Node) bool { return current.State(n.ID()) != ring.Active })
+	if len(active) < t.Replicas {
+		t.Restart(t.AddNode())
 	}
 }
 
