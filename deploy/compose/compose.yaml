@@ -101,7 +101,7 @@ services:
   # It keeps the last 100,000 traces, in memory.
   jaeger:
     <<: *service
-    image: ${JAEGER_IMAGE:-jaegertracing/jaeger:2.12.0}
+    image: ${JAEGER_IMAGE:-jaegertracing/jaeger:2.13.0}
     environment:
       JAEGER_LISTEN_HOST: 0.0.0.0
       # Or it would trace its own searches.
