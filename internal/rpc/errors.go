@@ -10,10 +10,11 @@ import (
 
 // Answered reports whether a call's error is the verdict of a handler, and not
 // a failure of the way there. Connect marks both as remote. But no cause crosses
-// the wire, and no handler chooses the code that Connect gives to a foreign reply.
+// the wire, and an unknown code has a message only when Connect itself describes
+// a foreign reply.
 func Answered(err error) bool {
 	verdict, ok := errors.AsType[*connect.Error](err)
-	return ok && verdict.IsRemote() && verdict.Unwrap() == nil && verdict.Code() != connect.CodeUnknown
+	return ok && verdict.IsRemote() && verdict.Unwrap() == nil && (verdict.Code() != connect.CodeUnknown || verdict.Message() == "")
 }
 
 // Relay turns a call's error into the calling handler's own verdict, with the

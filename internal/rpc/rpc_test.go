@@ -29,6 +29,7 @@ type message = apipb.Mixin
 
 var (
 	whoSpec   = connect.Spec{Procedure: "/test.Service/Who"}
+	failSpec  = connect.Spec{Procedure: "/test.Service/Fail"}
 	echoSpec  = connect.Spec{Procedure: "/test.Service/Echo", StreamType: connect.StreamTypeBidi}
 	stallSpec = connect.Spec{Procedure: "/test.Service/Stall", StreamType: connect.StreamTypeBidi}
 )
@@ -44,6 +45,7 @@ func handlers() *connect.Server {
 			header := info.RequestHeader()
 			return s.Send(&message{Name: header.Get(rpc.HeaderCluster) + "/" + header.Get(rpc.HeaderNode), Root: info.PeerAddr})
 		}},
+		connect.Method{Spec: failSpec, Handler: func(context.Context, connect.Spec, connect.ServerStream) error { return errors.New("a bug") }},
 		connect.Method{Spec: echoSpec, Handler: func(_ context.Context, _ connect.Spec, s connect.ServerStream) error {
 			for {
 				var m message
@@ -147,6 +149,10 @@ func TestOnlyAHandlersVerdictIsAnAnswer(t *testing.T) {
 		missing := connect.Spec{Procedure: "/test.Service/Missing"}
 		require.True(t, rpc.Answered(f.pool.Client(rpc.Copy, f.target).CallUnary(t.Context(), missing, &message{}, &message{})))
 		require.True(t, rpc.Answered(f.pool.Local().CallUnary(t.Context(), missing, &message{}, &message{})))
+
+		uncoded := f.pool.Client(rpc.Copy, f.target).CallUnary(t.Context(), failSpec, &message{}, &message{})
+		require.Equal(t, connect.CodeUnknown, connect.CodeOf(uncoded))
+		require.True(t, rpc.Answered(uncoded))
 
 		website, err := rpc.Listen(rpc.ServerConfig{Network: f.network.Host("c"), Addr: "c:1"})
 		require.NoError(t, err)
